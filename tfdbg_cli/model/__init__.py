@@ -1,0 +1,1 @@
+"""One framework-neutral picture of a dump. It imports nothing else of this package."""

@@ -1,0 +1,1 @@
+"""Styled lines, and what produces them: the tensor formatter, tables and plots."""
