@@ -89,7 +89,7 @@ def measure(matrix: Array, *, thorough: bool = True) -> Columns:
     no finite element are NaN.
     """
     with np.errstate(all="ignore"):
-        values = _as_real(matrix)
+        values = as_real(matrix)
         rows, width = values.shape
         low, high = values.min(axis=1), values.max(axis=1)
         columns = {"size": np.full(rows, width), **dict.fromkeys(BAD_COUNTS, np.zeros(rows, int))}
@@ -106,7 +106,7 @@ def measure(matrix: Array, *, thorough: bool = True) -> Columns:
         return columns
 
 
-def _as_real(matrix: Array) -> Array:
+def as_real(matrix: Array) -> Array:
     if matrix.dtype.kind == "b":
         return matrix.astype(np.uint8)
     if matrix.dtype.kind != "c":
