@@ -25,8 +25,9 @@ def build_folder(name: str, out: Path) -> None:
     """Write OUT/NAME/, exactly as TensorFlow left it."""
     folder = out / name
     shutil.rmtree(folder, ignore_errors=True)
-    (folder / "dump").mkdir(parents=True)
-    expected = run_forked(follow_recipe, name, folder / "dump")
+    dump = folder / RECIPES[name].dump
+    dump.mkdir(parents=True)
+    expected = run_forked(follow_recipe, name, dump)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1, allow_nan=False) + "\n")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from . import tracer_cases, v1_cases, v2_cases, v2_process_cases
 from .facts import Facts
+from .scenarios import SCENARIOS, recording
 
 V2_MODES = ("NO_TENSOR", "CURT_HEALTH", "CONCISE_HEALTH", "FULL_HEALTH", "SHAPE", "FULL_TENSOR")
 TRACER_MODES = ("nan-inf", "norm", "max-abs", "summary", "part-tensor", "full-tensor")
@@ -17,6 +18,7 @@ class Recipe(NamedTuple):
     build: Callable[..., Facts]
     arguments: tuple[object, ...]
     prepare: Callable[[], None] = lambda: None
+    dump: str = "dump"
 
 
 def v1(about: str, build: Callable[..., Facts], *arguments: object) -> Recipe:
@@ -89,4 +91,8 @@ RECIPES: dict[str, Recipe] = {
     "tt_tpu_report_only": Recipe(
         "full_tensor_summary report, no values", tracer_cases.tpu_report, (), tracer_cases.prepare
     ),
+    **{
+        f"why_{name}": Recipe(scenario.about, recording.record, (name,), dump=".")
+        for name, scenario in SCENARIOS.items()
+    },
 }

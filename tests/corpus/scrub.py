@@ -47,7 +47,8 @@ def scrub(folder: Path) -> None:
 
 def neutral_text(text: str, folder: Path) -> str:
     """Outside its own fields, the host is named only in file names, between dots."""
-    text = text.replace(str(folder), NEUTRAL_PROJECT)
+    for root in (PROJECT, folder):
+        text = text.replace(f"{root}/", f"{NEUTRAL_PROJECT}/")
     return text.replace(f".{socket.gethostname()}.", f".{HOST}.")
 
 
