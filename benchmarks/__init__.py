@@ -1,0 +1,1 @@
+"""Whole processes of tfdbg-cli, timed beside TensorFlow's readers: `make bench`."""

@@ -1,0 +1,69 @@
+"""Write a large dump with real TensorFlow: python workloads.py WORKLOAD FOLDER
+
+In each, the first non-finite value comes late, from a Log named "culprit", so a search has to read
+nearly everything. TensorFlow's debug state is global, so each workload needs its own process.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.debug.lib import debug_utils
+
+RANDOM = np.random.default_rng(0)
+
+
+def noise(*shape: int) -> np.ndarray:
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def train(out: Path, mode: str, steps: int, depth: int, width: int, eager: bool = False) -> None:
+    """A v2 dump of a deep tanh network, whose last step takes log(0)."""
+    tf.debugging.experimental.enable_dump_debug_info(str(out), mode, circular_buffer_size=-1)
+    weights = [tf.Variable(noise(width, width) * width**-0.5) for _ in range(depth)]
+
+    def step(x: tf.Tensor, floor: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            for weight in weights:
+                x = tf.tanh(x @ weight)
+            loss = tf.reduce_mean(tf.math.log(tf.nn.relu(x) + floor, name="culprit"))
+        for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
+            weight.assign_sub(1e-6 * gradient)
+        return loss
+
+    run = step if eager else tf.function(step)
+    for index in range(steps):
+        run(tf.constant(noise(width, width)), tf.constant(0.0 if index == steps - 1 else 1.0))
+    tf.debugging.experimental.disable_dump_debug_info()
+
+
+def chain(out: Path, depth: int, width: int) -> None:
+    """A v1 dump of one run through a chain of sines, and then a log."""
+    v1 = tf.compat.v1
+    v1.disable_eager_execution()
+    feed = x = v1.placeholder(tf.float32, [width, width], name="input")
+    for index in range(depth):
+        x = tf.sin(x, name=f"block{index // 50}/layer{index}")
+    x = tf.math.log(x, name="culprit")
+    config = v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with v1.Session(config=config) as session:
+        options = v1.RunOptions()
+        debug_utils.watch_graph(options, session.graph, debug_urls=f"file://{out.resolve()}")
+        session.run(x, {feed: noise(width, width)}, options=options)
+
+
+WORKLOADS = {
+    "v2-small": partial(train, mode="FULL_HEALTH", steps=5, depth=10, width=8),
+    "v2-health": partial(train, mode="FULL_HEALTH", steps=2200, depth=50, width=8),
+    "v2-eager": partial(train, mode="FULL_HEALTH", steps=250, depth=50, width=8, eager=True),
+    "v2-full": partial(train, mode="FULL_TENSOR", steps=12, depth=10, width=512),
+    "v1-many": partial(chain, depth=20_000, width=8),
+    "v1-big": partial(chain, depth=3, width=8192),
+}
+
+if __name__ == "__main__":
+    workload, folder = sys.argv[1:]
+    WORKLOADS[workload](Path(folder))
