@@ -18,6 +18,11 @@ def is_float(name: str) -> bool:
     return name.startswith(("float", "bfloat", "complex"))
 
 
+def is_exact(name: str | None) -> bool:
+    """Whether the type is known to have no NaN or Inf."""
+    return name is not None and not is_float(name) and name not in OPAQUE
+
+
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "string" or name in OPAQUE:

@@ -1,0 +1,200 @@
+"""What one writer left: a timeline of rows, with its graph, its source and its problems."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from tfdbg_cli.model import progress
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.graph import Entry, Graph
+from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.model.source import Source
+from tfdbg_cli.model.statistics import Summary, summarize
+from tfdbg_cli.model.table import (
+    MEASURED,
+    UNKNOWN,
+    Depth,
+    Entries,
+    Health,
+    Stored,
+    Table,
+    from_records,
+    health_of,
+)
+from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import map_in_threads
+
+Shape = tuple[int | None, ...]
+
+_WORTH_A_THREAD = 1 << 18  # Bytes per value.
+
+
+class Location(NamedTuple):
+    """Where a value lies, and what it should turn out to be."""
+
+    file: str
+    offset: int
+    length: int
+    piece: int
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Backing(Protocol):
+    """The files behind a part. Whatever is bulky stays in them until it is asked for."""
+
+    def path(self, file: str) -> str: ...
+
+    def owns(self, path: str) -> bool:
+        """Whether writing to this path would change the dump."""
+
+    def value(self, location: Location) -> TensorView: ...
+
+    def text(self, file: str, offset: int, length: int) -> list[str]: ...
+
+    def attributes(self, part: Part, op: int) -> dict[str, str]: ...
+
+    def remember(self, columns: dict[str, Array]) -> None:
+        """Keep these measurements for the next time that the dump is opened."""
+
+
+class Part:
+    files = Entry[list[str]]("files")
+    devices = Entry[list[str]]("devices")
+    dtypes = Entry[list[str | None]]("dtypes")
+    reasons = Entry[list[str]]("reasons")
+    advice = Entry[list[str]]("advice")  # How to record a dump that holds more.
+    facts = Entry[dict[str, Any]]("facts")  # The writer's version and settings, to show.
+    # Executions that name their inputs: row i has edge_targets[edge_starts[i]:edge_starts[i+1]].
+    # A target is a row, or ~tensor for a tensor that has no row.
+    edge_starts = Entry[Array]("edge.start")
+    edge_targets = Entry[Array]("edge.target")
+
+    def __init__(
+        self,
+        entries: Entries,
+        backing: Backing,
+        *,
+        format: str,
+        label: str,
+        rank: int | None,
+        number: int,
+        jobs: int,
+    ) -> None:
+        self.entries = entries
+        self.backing = backing
+        self.format = format
+        self.label = label
+        self.rank = rank
+        self.number = number  # Its place in the dump.
+        self.jobs = jobs
+        self.table = Table(entries)
+        self.graph = Graph(entries)
+        self.source = Source(entries)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        stored = self.entries["problems"]
+        return [Problem(self.backing.path(file), *rest) for file, *rest in stored]
+
+    @cached_property
+    def runs(self) -> list[str]:
+        """The labels of the `run` column."""
+        return ["/".join(filter(None, (self.label, run))) for run in self.entries["runs"]]
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return [tuple(shape) for shape in self.entries["shapes"]]
+
+    @cached_property
+    def step_count(self) -> int:
+        steps = self.table["step"]
+        return int(np.count_nonzero(steps[1:] != steps[:-1]) + (steps[:1] != UNKNOWN).sum())
+
+    def shape_from(self, shape: int, ndim: int, size: int) -> Shape | None:
+        """The shape that those three columns describe, with None for each unknown length."""
+        if shape != UNKNOWN:
+            return self.shapes[shape]
+        if ndim == UNKNOWN:
+            return None
+        return (size,) if ndim == 1 and size != UNKNOWN else (None,) * ndim
+
+    def rows_of(self, tensor: int) -> Array:
+        """Every row of one of the graph's tensors, in order."""
+        order, starts = self._rows_by_tensor
+        return order[starts[tensor] : starts[tensor + 1]]
+
+    @cached_property
+    def _rows_by_tensor(self) -> tuple[Array, Array]:
+        tensors = self.table["tensor"]
+        counts = np.bincount(tensors, minlength=len(self.graph.tensor_ops))
+        return np.argsort(tensors, kind="stable"), np.concatenate([[0], np.cumsum(counts)])
+
+    def value(self, row: int) -> TensorView:
+        file, offset, length, piece, dtype, shape = (
+            self.table.at(name, row) for name in Location._fields
+        )
+        lengths = tuple(self.entries["shapes"][shape])
+        name = str(self.dtypes[dtype])
+        return self.backing.value(Location(self.files[file], offset, length, piece, name, lengths))
+
+    def source_lines(self, path: str) -> list[str] | None:
+        """A source file as it was when the program ran, if the dump holds it."""
+        if path not in self.source.texts:
+            return None
+        file, offset, length = self.source.texts[path]
+        return self.backing.text(self.files[file], offset, length)
+
+    def unmeasured(self, rows: Array | slice, depth: Depth | None = None) -> Array:
+        """Those of the rows whose value must still be read: to `depth`, or to know its health."""
+        table = self.table
+        waiting = table["stored"][rows] == Stored.VALUE
+        if waiting.any():
+            waiting &= table["depth"][rows] < (depth or Depth.EXTREMES)
+            if depth is None:
+                waiting &= table["health"][rows] == Health.UNKNOWN
+        if isinstance(rows, slice):
+            return np.flatnonzero(waiting) + (rows.start or 0)
+        return np.asarray(rows[waiting])
+
+    def measure(self, rows: Array | slice = slice(None), depth: Depth | None = None) -> None:
+        """Read the stored values that the columns of these rows still depend on."""
+        waiting = self.unmeasured(rows, depth)
+        if not len(waiting):
+            return
+        lengths = self.table.take("length", waiting)
+        thorough = depth == Depth.THOROUGH
+        with progress.task("Measuring", int(lengths.sum())) as advance:
+
+            def measure_one(row: int) -> Summary:
+                summary = self._summarize(row, thorough)
+                advance(self.table.at("length", row))
+                return summary
+
+            jobs = self.jobs if lengths.mean() > _WORTH_A_THREAD else 1
+            summaries = map_in_threads(measure_one, waiting.tolist(), jobs)
+        self.note(waiting, summaries, depth or Depth.EXTREMES)
+
+    def note(self, rows: Array, summaries: Sequence[Summary], depth: Depth) -> None:
+        """Enter what was measured into the table."""
+        columns = from_records({**asdict(summary), "depth": depth} for summary in summaries)
+        del columns["size"]
+        self.table.put(rows, {**columns, "health": health_of(columns)})
+        # Damage met while measuring is not in the index, so it has to be met again next time.
+        undamaged = len(self.problems) == len(self.entries["problems"])
+        if undamaged and self.table.take("length", rows).sum() > 16 * _WORTH_A_THREAD:
+            self.backing.remember({f"row.{name}": self.table[name] for name in MEASURED})
+
+    def _summarize(self, row: int, thorough: bool) -> Summary:
+        try:
+            return summarize(self.value(row), thorough=thorough)
+        except DamageError as error:
+            file = self.backing.path(self.files[self.table.at("file", row)])
+            self.problems.append(Problem(file, self.table.at("offset", row), str(error)))
+            return Summary()

@@ -1,0 +1,18 @@
+"""What is damaged or missing in a dump."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tfdbg_cli.model.names import printable
+
+
+class Problem(NamedTuple):
+    file: str
+    offset: int | None
+    message: str
+    loses_tensors: bool = True  # If so, finding no fault in the rest proves nothing.
+
+    def __str__(self) -> str:
+        place = self.file if self.offset is None else f"{self.file} at byte {self.offset}"
+        return printable(f"{place}: {self.message}")

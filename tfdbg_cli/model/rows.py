@@ -1,0 +1,217 @@
+"""Handles on the table: one row, and any selection of rows. Neither copies anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, cast, overload
+
+import numpy as np
+
+from tfdbg_cli.model import fields
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.part import Part, Shape
+from tfdbg_cli.model.source import Frame
+from tfdbg_cli.model.statistics import BAD_COUNTS, MOMENTS, SIGN_COUNTS, Summary
+from tfdbg_cli.model.table import UNKNOWN, Depth, Stored
+from tfdbg_cli.model.view import TensorView
+
+Value = TypeVar("Value")
+
+RECORD_FIELDS = (
+    *("id", "name", "op_type", "dtype", "shape", "size", "run", "rank", "device", "step"),
+    *("iteration", "health", *BAD_COUNTS),
+)
+
+
+class _Field(Generic[Value]):
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, row: Row, _: type) -> Value:
+        return cast(Value, row.field(self._name))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Row:
+    """One tensor from one execution of its op. Whatever the dump does not hold is None."""
+
+    part: Part
+    index: int
+
+    id = _Field[int]()
+    name = _Field[str]()
+    op_type = _Field[str | None]()
+    module = _Field[str | None]()
+    dtype = _Field[str | None]()
+    shape = _Field[Shape | None]()
+    size = _Field[int | None]()
+    run = _Field[str | None]()
+    rank = _Field[int | None]()
+    device = _Field[str | None]()
+    step = _Field[int | None]()
+    iteration = _Field[int]()
+    time = _Field[float | None]()
+    health = _Field[str | None]()
+    nan = _Field[int | None]()
+    neg_inf = _Field[int | None]()
+    pos_inf = _Field[int | None]()
+
+    def __repr__(self) -> str:
+        return f"<Row @{self.id} {self.name} step={self.step} iteration={self.iteration}>"
+
+    def field(self, name: str) -> Any:
+        rows = np.array([self.index])
+        if name in fields.NEEDS:
+            self.part.measure(rows, fields.NEEDS[name])
+        return fields.values(self.part, name, rows)[0]
+
+    def record(self) -> dict[str, Any]:
+        """The row as it stands in JSON output."""
+        return Rows([self.part], np.array([self.index])).records()[0]
+
+    @property
+    def tensor(self) -> int:
+        return int(self.part.table.at("tensor", self.index))
+
+    @property
+    def op(self) -> int:
+        return int(self.part.graph.tensor_ops[self.tensor])
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.part.table.at("stored", self.index))
+
+    @property
+    def reason(self) -> str | None:
+        """Why the dump holds less than the value."""
+        reason = self.part.table.at("reason", self.index)
+        if reason == UNKNOWN:
+            reason = self.part.graph.tensor_reasons[self.tensor]
+        return None if reason == UNKNOWN else str(self.part.reasons[reason])
+
+    @property
+    def source(self) -> Frame | None:
+        """The user's own line that made the op."""
+        return self.part.source.user_frame(self.part.graph.op_stacks[self.op])
+
+    def view(self) -> TensorView:
+        """The value, still on disk. Slice it to read only a part."""
+        if self.stored != Stored.VALUE:
+            raise UserError(f"{self.name} has no stored value. {self.reason or ''}".strip())
+        return self.part.value(self.index)
+
+    def value(self) -> Array:
+        """The whole value, as a NumPy array of the caller's own."""
+        return np.array(self.view().read())
+
+    def summary(self, *, thorough: bool = True) -> Summary:
+        """What is known of the elements, measured from the value if there is one."""
+        rows = np.array([self.index])
+        self.part.measure(rows, Depth.THOROUGH if thorough else Depth.EXTREMES)
+        names = ("size", *BAD_COUNTS, *SIGN_COUNTS, *MOMENTS)
+        return Summary(**{name: fields.values(self.part, name, rows)[0] for name in names})
+
+
+class Rows(Sequence[Row]):
+    """Rows in a chosen order, by their positions in the parts laid end to end."""
+
+    def __init__(self, parts: Sequence[Part], positions: Array) -> None:
+        self.parts = parts
+        self.positions = positions
+        self._starts = np.cumsum([0, *(len(part.table) for part in parts)])
+
+    @classmethod
+    def of(cls, parts: Sequence[Part], rows_by_part: Sequence[Array]) -> Rows:
+        starts = np.cumsum([0, *(len(part.table) for part in parts)]).tolist()
+        pieces = [rows.astype(np.int64) + starts[i] for i, rows in enumerate(rows_by_part)]
+        return cls(parts, np.concatenate(pieces))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @overload
+    def __getitem__(self, key: int) -> Row: ...
+    @overload
+    def __getitem__(self, key: slice | Array) -> Rows: ...
+    def __getitem__(self, key: int | slice | Array) -> Row | Rows:
+        if isinstance(key, slice | np.ndarray):
+            return Rows(self.parts, self.positions[key])
+        position = int(self.positions[key])
+        number = int(self._starts.searchsorted(position, "right")) - 1
+        return Row(self.parts[number], position - int(self._starts[number]))
+
+    def find(self, row: Row) -> int | None:
+        """Where a row stands in this selection."""
+        hits = np.flatnonzero(
+            self.positions == self._starts[self.parts.index(row.part)] + row.index
+        )
+        return int(hits[0]) if len(hits) else None
+
+    def by_part(self) -> Iterator[tuple[Part, Array | slice, Array]]:
+        """For each part: where its rows stand in this selection, and their indices in the part."""
+        if len(self.parts) == 1:
+            yield self.parts[0], slice(None), self.positions
+            return
+        numbers = (self._starts.searchsorted(self.positions, "right") - 1).astype(np.int32)
+        order = np.argsort(numbers, kind="stable")
+        for number, places in enumerate(np.split(order, np.cumsum(np.bincount(numbers))[:-1])):
+            if len(places):
+                yield self.parts[number], places, self.positions[places] - self._starts[number]
+
+    def measure(self, *names: str) -> None:
+        """Read whatever stored values these fields still depend on."""
+        depths = {fields.NEEDS[name] for name in names if name in fields.NEEDS}
+        if depths:
+            for part, _, rows in self.by_part():
+                part.measure(rows, max(depths, key=lambda depth: depth or 0))
+
+    def column(self, name: str) -> Array:
+        """A column of the table as it stands, with no measuring."""
+        if len(self.parts) == 1:
+            return np.asarray(self.parts[0].table[name][self.positions])
+        column = np.empty(len(self), self.parts[0].table.take(name, slice(0)).dtype)
+        for part, places, rows in self.by_part():
+            column[places] = part.table[name][rows]
+        return column
+
+    def numbers(self, field: str) -> Array:
+        """A numeric field as float64, with NaN where it is unknown."""
+        self.measure(field)
+        numbers = np.empty(len(self))
+        for part, places, rows in self.by_part():
+            numbers[places] = fields.numbers(part, field, rows)
+        return numbers
+
+    def labels(self, field: str) -> tuple[Array, list[str]]:
+        """A text field, as a code per row and the distinct texts in use. -1 is unknown."""
+        self.measure(field)
+        codes, texts = np.empty(len(self), np.int32), dict[str, int]()
+        for part, places, rows in self.by_part():
+            own_codes, own_texts = fields.labels(part, field, rows)
+            used, recoded = np.zeros(len(own_texts) + 1, bool), np.full(len(own_texts) + 1, UNKNOWN)
+            used[own_codes] = True
+            for code in np.flatnonzero(used[:-1]).tolist():
+                if text := own_texts[code]:
+                    recoded[code] = texts.setdefault(text, len(texts))
+            codes[places] = recoded[own_codes]
+        return codes, list(texts)
+
+    def values(self, field: str) -> list[Any]:
+        """Any field as Python values, with None where it is unknown."""
+        self.measure(field)
+        if len(self.parts) == 1:
+            return fields.values(self.parts[0], field, self.positions)
+        values = np.empty(len(self), object)
+        for part, places, rows in self.by_part():
+            values[places] = np.fromiter(fields.values(part, field, rows), object, len(rows))
+        return cast(list[Any], values.tolist())
+
+    def records(self, *extra: str) -> list[dict[str, Any]]:
+        """The rows as they stand in JSON output."""
+        names = RECORD_FIELDS + extra
+        self.measure(*names)
+        columns = {name: self.values(name) for name in names}
+        columns["shape"] = [None if s is None or None in s else list(s) for s in columns["shape"]]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), strict=True)]

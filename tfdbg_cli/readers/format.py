@@ -1,0 +1,81 @@
+"""What a format must provide, and what it is given."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfdbg_cli.model.part import Location, Part
+from tfdbg_cli.model.table import Entries
+from tfdbg_cli.model.view import TensorView
+
+
+class File(NamedTuple):
+    name: str  # Relative to the origin's folder.
+    size: int
+    version: int  # Changes whenever the file does, even if its size and mtime are put back.
+
+    @classmethod
+    def of(cls, name: str, status: os.stat_result) -> File:
+        return cls(name, status.st_size, status.st_mtime_ns + status.st_ctime_ns)
+
+
+class Folder(NamedTuple):
+    path: str
+    relative: str  # To the path that the user gave; empty for that folder itself.
+    files: list[str]
+    folders: list[str]
+
+    @property
+    def label(self) -> str:
+        return self.relative or os.path.basename(os.path.abspath(self.path))
+
+    def file(self, name: str) -> File:
+        return File.of(name, os.stat(os.path.join(self.path, name)))
+
+
+class Origin(NamedTuple):
+    """The files of one part."""
+
+    folder: str
+    key: str  # Tells apart the parts of one format in one folder.
+    files: Sequence[File]
+    label: str
+    rank: int | None = None
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+
+class Format(ABC):
+    """`find` runs at every start, so it must be light. The rest import what they need."""
+
+    name: str
+    looks_for: str  # Completes "Looked for ...".
+    # Plain files lie around everywhere, so they count only where nothing else is found.
+    is_last_resort = False
+
+    def owns_folder(self, name: str) -> bool:
+        """Whether a folder of this name is inside a dump, so that no search need enter it."""
+        return False
+
+    @abstractmethod
+    def find(self, folders: Sequence[Folder]) -> list[Origin]:
+        """The parts in these folders, which come in natural order, the top one first."""
+
+    @abstractmethod
+    def scan(self, origin: Origin, jobs: int) -> Entries:
+        """Index one part. Damage becomes a Problem and costs only the damaged records."""
+
+    @abstractmethod
+    def decode(self, path: str, location: Location) -> TensorView:
+        """A value whose elements do not lie raw in the file."""
+
+    def text(self, path: str, offset: int, length: int) -> list[str]:
+        """The lines of an embedded source file."""
+        return []
+
+    def attributes(self, part: Part, op: int) -> dict[str, str]:
+        return {}

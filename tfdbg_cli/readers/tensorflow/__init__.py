@@ -1,0 +1,1 @@
+"""The encodings that TensorFlow's dump formats share."""

@@ -1,0 +1,226 @@
+"""Files of checksummed records: `length (u64) | CRC of it (u32) | payload | CRC of it (u32)`."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
+
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.store.ranges import read_bytes
+
+HEADER, TRAILER = 12, 4
+BULKY = 1 << 17  # Longer payloads are left in the file, for their reader to stream.
+BAD_CHECKSUM = "a record fails its checksum and was skipped"
+
+_BLOCK_BYTES = 4 << 20
+_FIRST_READ = 1 << 12
+_MASK_DELTA = 0xA282EAD8
+_HEADER = struct.Struct("<QI")
+# No message reaches 4 GB, so a length ends in four zeros, and its CRC is not all zeros.
+_MAYBE_HEADER = re.compile(rb"(?s)(?=....\0\0\0\0(?!\0\0\0\0)....)")
+
+
+class Damage(NamedTuple):
+    offset: int
+    message: str
+    is_one_record: bool  # Otherwise, how many records were lost is not known.
+
+
+class Batch(NamedTuple):
+    """Verified records of one length."""
+
+    offsets: Array  # Of each payload in the file.
+    payloads: Array  # A row of bytes per record.
+
+
+class Bulky(NamedTuple):
+    """A record that has not been read or verified."""
+
+    offset: int  # Of the payload.
+    length: int
+
+
+Report = Callable[[Damage], None]
+
+
+def masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
+
+
+def holds_checksum(crc: int, trailer: bytes) -> bool:
+    return masked(crc).to_bytes(TRAILER, "little") == trailer
+
+
+def read_records(path: str, size: int, report: Report) -> list[tuple[int, bytes]]:
+    """The offset and payload of every sound record, in order. For files of modest size."""
+    found = []
+    for stretch in _stretches(path, size, report):
+        if isinstance(stretch, Bulky):
+            record = read_bytes(path, stretch.offset, stretch.length + TRAILER)
+            found.append((stretch.offset, record))
+            continue
+        base, block, starts, lengths = stretch
+        for start, length in zip((starts + HEADER).tolist(), lengths.tolist(), strict=True):
+            found.append((base + start, block[start : start + length + TRAILER]))
+    sound = []
+    for offset, record in found:
+        payload = record[:-TRAILER]
+        if holds_checksum(crc32c(payload), record[-TRAILER:]):
+            sound.append((offset, payload))
+        else:
+            report(Damage(offset - HEADER, BAD_CHECKSUM, True))
+    return sound
+
+
+def read_batches(path: str, size: int, report: Report) -> Iterator[list[Batch] | Bulky]:
+    """A few megabytes of records at a time, sorted into matrices by length."""
+    waiting: list[_Stretch] = []
+    for stretch in _stretches(path, size, report):
+        if isinstance(stretch, Bulky):
+            yield stretch
+            continue
+        waiting.append(stretch)
+        if sum(len(one.block) for one in waiting) >= _BLOCK_BYTES:
+            yield _by_length(waiting, report)
+            waiting = []
+    if waiting:
+        yield _by_length(waiting, report)
+
+
+class _Stretch(NamedTuple):
+    """Whole records with sound headers, one after another in a block."""
+
+    base: int
+    block: bytes
+    starts: Array
+    lengths: Array
+
+
+def _stretches(path: str, size: int, report: Report) -> Iterator[_Stretch | Bulky]:
+    # Reads start small and grow, so that a file of bulky records is hardly read here at all.
+    position, wanted = 0, _FIRST_READ
+    while position < size:
+        block = read_bytes(path, position, min(wanted, size - position))
+        starts, lengths = _walk(block)
+        if len(starts):
+            yield _Stretch(position, block, starts, lengths)
+            used = int(starts[-1] + lengths[-1]) + HEADER + TRAILER
+            position, block = position + used, block[used : used + HEADER]
+            wanted = min(4 * wanted, _BLOCK_BYTES)
+            if len(block) < HEADER:
+                continue
+        length = _sound_length(block)
+        if length is None and len(block) >= HEADER:
+            position, wanted = _skip_damage(path, position, size, report), _FIRST_READ
+        elif length is None or position + HEADER + length + TRAILER > size:
+            report(Damage(position, "the last record is cut short", True))
+            return
+        elif length > BULKY:
+            yield Bulky(position + HEADER, length)
+            position, wanted = position + HEADER + length + TRAILER, _FIRST_READ
+        elif len(starts) or wanted < HEADER + length + TRAILER:
+            wanted = max(wanted, HEADER + length + TRAILER)
+        else:
+            report(Damage(position, "the file shrank while it was read", False))
+            return
+
+
+def _walk(block: bytes) -> tuple[Array, Array]:
+    """The leading records that are whole, not bulky, and have sound headers."""
+    read_length, starts, position = struct.Struct("<I").unpack_from, [], 0
+    last = len(block) - HEADER - TRAILER
+    while position <= last:  # The hottest loop in the program: the checks come after it.
+        starts.append(position)
+        position += read_length(block, position)[0] + 16
+    if position > len(block) and starts:
+        starts.pop()
+    if not starts:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    found = np.fromiter(starts, np.int64, len(starts))
+    length, high, checksum = _rows(block, found, HEADER).view("<u4").T
+    sound = (length <= BULKY) & (high == 0)
+    counts = np.bincount(length * sound)
+    expected = np.zeros(len(counts), np.uint32)
+    expected[counts > 0] = list(map(_header_checksum, np.flatnonzero(counts).tolist()))
+    sound &= checksum == expected[length * sound]
+    count = len(found) if sound.all() else sound.argmin()
+    return found[:count], length[:count].astype(np.int64)
+
+
+def _rows(block: bytes, starts: Array, width: int) -> Array:
+    """The `width` bytes at each start, as a matrix."""
+    windows: Array = np.ndarray(len(block) - width + 1, f"V{width}", block, strides=(1,))
+    return np.asarray(windows[starts].view(np.uint8).reshape(len(starts), width))
+
+
+@lru_cache(maxsize=1 << 14)
+def _header_checksum(length: int) -> int:
+    return masked(crc32c(length.to_bytes(8, "little")))
+
+
+def _sound_length(block: bytes, position: int = 0) -> int | None:
+    if len(block) - position < HEADER:
+        return None
+    length, checksum = _HEADER.unpack_from(block, position)
+    return int(length) if _header_checksum(length) == checksum else None
+
+
+def _skip_damage(path: str, start: int, size: int, report: Report) -> int:
+    """Report a damaged header, and find the next sound one."""
+    resume, position, wanted = size, start + 1, _FIRST_READ
+    while resume == size and position < size:
+        block = read_bytes(path, position, min(wanted + HEADER, size - position))
+        for match in _MAYBE_HEADER.finditer(block):
+            if _sound_length(block, match.start()) is not None:
+                resume = position + match.start()
+                break
+        position, wanted = position + wanted, min(4 * wanted, _BLOCK_BYTES)
+    lost = read_bytes(path, start + HEADER, min(max(resume - start - HEADER, 0), _BLOCK_BYTES))
+    is_one_record = holds_checksum(crc32c(lost[:-TRAILER]), lost[-TRAILER:])
+    message = f"a record's header is damaged; {resume - start:,} bytes were skipped"
+    report(Damage(start, message, is_one_record))
+    return resume
+
+
+def _by_length(stretches: list[_Stretch], report: Report) -> list[Batch]:
+    block = b"".join(one.block for one in stretches)
+    shifts = np.cumsum([0, *(len(one.block) for one in stretches[:-1])]).tolist()
+    starts = np.concatenate([s.starts + shift for s, shift in zip(stretches, shifts, strict=True)])
+    offsets = np.concatenate([one.starts + one.base for one in stretches])
+    lengths = np.concatenate([one.lengths for one in stretches])
+    order = np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
+    batches = []
+    for group in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+        records = _rows(block, starts[group] + HEADER, int(lengths[group[0]]) + TRAILER)
+        _unmask_trailers(records)
+        if not _all_sound(records):
+            sound = np.array([_all_sound(record[np.newaxis]) for record in records])
+            for offset in offsets[group[~sound]].tolist():
+                report(Damage(offset, BAD_CHECKSUM, True))
+            group, records = group[sound], records[sound]
+        if len(group):
+            batches.append(Batch(offsets[group] + HEADER, records[:, :-TRAILER]))
+    return batches
+
+
+def _unmask_trailers(records: Array) -> None:
+    trailers = records[:, -TRAILER:].view("<u4")
+    rotated = trailers - np.uint32(_MASK_DELTA)
+    trailers[...] = rotated >> 17 | rotated << 15
+
+
+def _all_sound(records: Array) -> bool:
+    """Verify any number of payloads, each followed by its plain CRC, in one pass.
+
+    Such a record moves a running CRC on in a way that depends on nothing but its length. So
+    sound records have the CRC of as many copies of any one sound record.
+    """
+    blank = bytes(records.shape[1] - TRAILER)
+    model = blank + crc32c(blank).to_bytes(TRAILER, "little")
+    return crc32c(records.reshape(-1).data) == crc32c(model * len(records))

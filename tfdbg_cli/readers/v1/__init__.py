@@ -1,0 +1,75 @@
+"""tfdbg v1: the folders that a Session writes for `file://` debug URLs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from tfdbg_cli.model.part import Location, Part
+from tfdbg_cli.model.table import Entries
+from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.readers.format import File, Folder, Format, Origin
+
+DEVICE_PREFIX = "_tfdbg_device_"
+METADATA_PREFIX = "_tfdbg_core_metadata_"
+_RUN_FOLDER = re.compile(r"run_\d+_\d+")
+UNLISTED = -1  # As a file's size: this is a folder that could not be listed.
+
+
+class SessionDumps(Format):
+    name = "tfdbg v1"
+    looks_for = f"{DEVICE_PREFIX}* folders (tfdbg v1)"
+
+    def owns_folder(self, name: str) -> bool:
+        return name.startswith(DEVICE_PREFIX)
+
+    def find(self, folders: Sequence[Folder]) -> list[Origin]:
+        """The `run_*` folders of one session make one part, whose steps they are."""
+        by_path = {folder.path.rstrip(os.sep): folder for folder in folders}
+        sessions: dict[str, tuple[Folder, list[File]]] = {}
+        for folder in folders:
+            devices = [name for name in folder.folders if self.owns_folder(name)]
+            metadata = [name for name in folder.files if name.startswith(METADATA_PREFIX)]
+            if not (devices or metadata):
+                continue
+            parent, name = os.path.split(folder.path)
+            is_run = folder.relative and _RUN_FOLDER.fullmatch(name)
+            root, prefix = (
+                (by_path[parent.rstrip(os.sep)], name + os.sep) if is_run else (folder, "")
+            )
+            files = sessions.setdefault(root.path, (root, []))[1]
+            files += [root.file(prefix + name) for name in metadata]
+            for device in devices:
+                files += _files_below(root.path, prefix + device)
+        return [Origin(root.path, "", files, root.label) for root, files in sessions.values()]
+
+    def scan(self, origin: Origin, jobs: int) -> Entries:
+        from tfdbg_cli.readers.v1.scan import scan
+
+        return scan(origin)
+
+    def decode(self, path: str, location: Location) -> TensorView:
+        from tfdbg_cli.readers.v1.tensor_files import decode
+
+        return decode(path, location)
+
+    def attributes(self, part: Part, op: int) -> dict[str, str]:
+        from tfdbg_cli.readers.v1.graphs import attributes
+
+        return attributes(part, op)
+
+
+def _files_below(root: str, top: str) -> Iterator[File]:
+    waiting = [top]
+    while waiting:
+        folder = waiting.pop()
+        try:
+            for entry in os.scandir(os.path.join(root, folder)):
+                name = f"{folder}{os.sep}{entry.name}"
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(name)
+                elif entry.is_file():
+                    yield File.of(name, entry.stat())
+        except OSError:
+            yield File(folder, UNLISTED, 0)

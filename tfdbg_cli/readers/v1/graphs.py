@@ -1,0 +1,140 @@
+"""The partition graphs of a v1 dump, entered into the model once however often they ran."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+
+from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.names import typeable, unqualified
+from tfdbg_cli.model.part import Part
+from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.readers.format import File, Origin
+from tfdbg_cli.readers.tensorflow.graphs import (
+    Node,
+    Partition,
+    attributes_of,
+    read_partition,
+    split_tensor_name,
+)
+from tfdbg_cli.readers.tensorflow.schema import Message, parse
+from tfdbg_cli.readers.v1.runs import Run, device_name
+from tfdbg_cli.store.ranges import read_bytes
+
+GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
+
+
+@dataclass
+class DeviceGraph:
+    scope: int
+    device: int
+    ops: dict[str, int] = field(default_factory=dict)
+    watches: dict[str, Message] = field(default_factory=dict)
+
+    def watch_settings(self, tensor: str, debug_op: str) -> dict[str, str]:
+        # The number is the debug op's place among those that watch this tensor.
+        names = (f"__dbg_{tensor}_{number}_{debug_op}" for number in range(8))
+        return next((attributes_of(self.watches[n]) for n in names if n in self.watches), {})
+
+
+class Graphs:
+    def __init__(self, origin: Origin, builder: PartBuilder) -> None:
+        self._origin, self._builder = origin, builder
+        self._by_files: dict[tuple[File, ...], dict[str, DeviceGraph]] = {}
+        self._by_content: dict[object, dict[str, DeviceGraph]] = {}
+        self.files: dict[int, str] = {}
+
+    def of(self, run: Run) -> dict[str, DeviceGraph]:
+        """By the device's folder. A device whose graph is missing gets an empty one."""
+        files = tuple(run.graphs.values())
+        if files not in self._by_files:
+            partitions = {
+                device: partition
+                for device, file in sorted(run.graphs.items())
+                if (partition := self._read(file)) is not None
+            }
+            content = tuple((device, p.nodes) for device, p in partitions.items())
+            if content not in self._by_content:
+                self._by_content[content] = self._enter(partitions, run)
+            self._by_files[files] = self._by_content[content]
+            for device, partition in partitions.items():
+                self._by_files[files][device].watches = partition.watches
+        graphs = self._by_files[files]
+        for device in {device for _, device, _ in run.tensors} - graphs.keys():
+            graphs[device] = self._new_graph(device)
+            if device not in run.graphs:
+                folder = os.path.join(run.folder, device)
+                message = "the graph file is missing, so op types and inputs are unknown"
+                self._builder.problems.append(Problem(folder, None, message, False))
+        return graphs
+
+    def op(self, graph: DeviceGraph, name: str) -> int:
+        """An op by its name, made up if the graph lacks it."""
+        if name not in graph.ops:
+            graph.ops[name] = self._builder.graph.add_op(name, "", graph.scope)
+        return graph.ops[name]
+
+    def _read(self, file: File) -> Partition | None:
+        try:
+            return read_partition(_graph_def(self._origin.path(file.name), file.size))
+        except DamageError as error:
+            message = f"the graph cannot be read ({error}), so op types and inputs are unknown"
+            self._builder.problems.append(Problem(file.name, 0, message, False))
+            return None
+
+    def _new_graph(self, folder: str) -> DeviceGraph:
+        name = device_name(folder)
+        short = re.sub(r"^/job:localhost/replica:0/task:0/device:|^/", "", name)
+        return DeviceGraph(self._builder.graph.add_scope(short), self._builder.devices[name])
+
+    def _enter(self, partitions: dict[str, Partition], run: Run) -> dict[str, DeviceGraph]:
+        builder, graphs = self._builder.graph, {}
+        senders: dict[str, tuple[DeviceGraph, Node]] = {}
+        for device, (nodes, _) in partitions.items():
+            graphs[device] = graph = self._new_graph(device)
+            self.files[graph.scope] = run.graphs[device].name
+            senders |= {
+                n.transfer: (graph, n) for n in nodes if n.transfer and n.inputs and "Send" in n.op
+            }
+            shown = [node for node in nodes if not (node.transfer and "Send" in node.op)]
+            names = [node.name for node in shown]
+            ops = builder.add_ops(names, [node.op for node in shown], graph.scope)
+            graph.ops = dict(zip(names, ops, strict=True))
+            builder.devices |= dict.fromkeys(ops, graph.device)
+        for device, (nodes, _) in partitions.items():
+            graph = graphs[device]
+            for node in nodes:
+                if node.name in graph.ops:
+                    self._connect(graph.ops[node.name], graph, node.inputs)
+                    if node.transfer in senders:  # A _Recv takes what its _Send was given.
+                        home, send = senders[node.transfer]
+                        self._connect(graph.ops[node.name], home, send.inputs)
+        return graphs
+
+    def _connect(self, op: int, graph: DeviceGraph, inputs: tuple[str, ...]) -> None:
+        builder = self._builder.graph
+        for name in inputs:
+            if name.startswith("^"):
+                builder.controls.setdefault(op, []).append(self.op(graph, name[1:]))
+            else:
+                node, slot = split_tensor_name(name)
+                tensor = builder.tensors[self.op(graph, node), slot]
+                builder.inputs.setdefault(op, []).append(tensor)
+
+
+def _graph_def(path: str, size: int) -> Message:
+    data = parse("Event", read_bytes(path, 0, size)).graph_def
+    if not data:
+        raise DamageError("the file holds no graph")
+    return parse("GraphDef", data)
+
+
+def attributes(part: Part, op: int) -> dict[str, str]:
+    file = part.entries[GRAPH_FILES].get(str(part.graph.op_scopes[op]))
+    if file is None:
+        return {}
+    path, name = part.backing.path(file), unqualified(part.graph.op_names[op])
+    nodes = _graph_def(path, os.path.getsize(path)).nodes
+    return next((attributes_of(node) for node in nodes if typeable(node.name) == name), {})

@@ -1,0 +1,93 @@
+"""Sorts the files of a v1 dump into Session.run calls, by their names alone."""
+
+from __future__ import annotations
+
+import bisect
+import json
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.readers.format import File, Origin
+from tfdbg_cli.readers.tensorflow.schema import parse
+from tfdbg_cli.readers.v1 import DEVICE_PREFIX, METADATA_PREFIX, UNLISTED
+from tfdbg_cli.store.ranges import read_bytes
+
+_METADATA = re.compile(METADATA_PREFIX + r"\w*_(\d{1,18})(-\d+)?")
+_GRAPH = re.compile(r"_tfdbg_graph_(hash\d+_)?(\d{1,18})(-\d+)?")
+_TENSOR = re.compile(r"_\d+_Debug[A-Za-z]+_(\d{1,18})(-\d+)?\Z")
+
+Stamped = tuple[int, str, File]  # Microseconds, the device's folder, and the file.
+
+
+@dataclass
+class Run:
+    folder: str  # Empty if the run has no folder of its own.
+    start: int = 0
+    signature: str | None = None  # Its feeds and fetches. Runs that share them share graphs.
+    label: str = ""
+    graphs: dict[str, File] = field(default_factory=dict)  # By the device's folder.
+    tensors: list[Stamped] = field(default_factory=list)
+
+
+def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
+    metadata, graphs, tensors = (defaultdict[str, list[Stamped]](list) for _ in range(3))
+    for file in origin.files:
+        folder, _, rest = file.name.partition(os.sep)
+        if not folder.startswith("run_"):
+            folder, rest = "", file.name
+        device, _, rest = rest.partition(os.sep)
+        if file.size == UNLISTED:
+            problems.append(Problem(file.name, None, "the folder cannot be listed"))
+        elif not rest:
+            if match := _METADATA.fullmatch(device):
+                metadata[folder].append((int(match[1]), "", file))
+        elif match := _TENSOR.search(rest, max(len(rest) - 64, 0)):
+            if not rest.rpartition(os.sep)[2].startswith("._"):
+                tensors[folder].append((int(match[1]), device, file))
+        elif match := _GRAPH.fullmatch(rest):
+            graphs[folder].append((int(match[2]), device, file))
+    runs = []
+    for folder in {*metadata, *graphs, *tensors}:
+        own = [
+            _begin_run(origin, folder, stamped, problems) for stamped in sorted(metadata[folder])
+        ]
+        own = own or [Run(folder, min(graphs[folder] + tensors[folder])[0])]
+        _distribute(own, sorted(graphs[folder]), sorted(tensors[folder]))
+        runs += own
+    return sorted(runs, key=lambda run: (run.start, run.label))
+
+
+def device_name(folder: str) -> str:
+    """A folder's name does not say which of its underscores were colons; this is the usual case."""
+    pieces = folder.removeprefix(DEVICE_PREFIX).split(",")
+    return "/".join(re.sub(r"^device:(.*)_", r"device:\1:", p.replace("_", ":", 1)) for p in pieces)
+
+
+def _begin_run(origin: Origin, folder: str, stamped: Stamped, problems: list[Problem]) -> Run:
+    start, _, file = stamped
+    try:
+        event = parse("Event", read_bytes(origin.path(file.name), 0, file.size))
+        facts = json.loads(event.log.message)
+        signature = [facts[key] for key in ("input_names", "output_names", "target_nodes")]
+        return Run(folder, start, repr(signature))
+    except (DamageError, ValueError, KeyError, TypeError, RecursionError):
+        problems.append(Problem(file.name, 0, "the run's metadata cannot be read", False))
+        return Run(folder, start)
+
+
+def _distribute(runs: list[Run], graphs: list[Stamped], tensors: list[Stamped]) -> None:
+    """A graph is written just before its run begins, and only the first time that it runs."""
+    starts = [run.start for run in runs]
+    for time, device, file in graphs:
+        runs[min(bisect.bisect_left(starts, time), len(runs) - 1)].graphs[device] = file
+    bounds = [0, *(bisect.bisect_left(tensors, (start,)) for start in starts[1:]), len(tensors)]
+    known: dict[str | None, dict[str, File]] = {}
+    for number, run in enumerate(runs):
+        run.tensors = tensors[bounds[number] : bounds[number + 1]]
+        run.graphs = run.graphs or known.get(run.signature) or known.get(None, {})
+        known[run.signature] = known[None] = run.graphs
+        run.label = "/".join(filter(None, (run.folder, f"run_{number}" if len(runs) > 1 else "")))

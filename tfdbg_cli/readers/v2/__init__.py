@@ -1,0 +1,83 @@
+"""tfdbg v2: the file sets that `tf.debugging.experimental.enable_dump_debug_info` writes."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.part import Location
+from tfdbg_cli.model.table import Entries
+from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.readers.format import File, Folder, Format, Origin
+from tfdbg_cli.readers.tensorflow.wire import Rule, carve
+from tfdbg_cli.store.ranges import read_bytes
+
+PREFIX = "tfdbg_events."
+PROGRAM_FILES = ("source_files", "stack_frames", "graphs")
+EVENT_FILES = ("execution", "graph_execution_traces")
+
+_NAME = re.compile(rf"({re.escape(PREFIX)}.*)\.(metadata|{'|'.join(PROGRAM_FILES + EVENT_FILES)})")
+
+_BySuffix = dict[str, File]
+
+
+class DebugEvents(Format):
+    name = "tfdbg v2"
+    looks_for = f"{PREFIX}* files (tfdbg v2)"
+
+    def find(self, folders: Sequence[Folder]) -> list[Origin]:
+        return [origin for folder in folders for origin in _origins(folder)]
+
+    def scan(self, origin: Origin, jobs: int) -> Entries:
+        from tfdbg_cli.readers.v2.scan import scan
+
+        return scan(origin, jobs)
+
+    def decode(self, path: str, location: Location) -> TensorView:
+        from tfdbg_cli.readers.v2.values import decode
+
+        return decode(path, location)
+
+    def text(self, path: str, offset: int, length: int) -> list[str]:
+        from tfdbg_cli.readers.v2.stacks import source_lines
+
+        return source_lines(path, offset, length)
+
+
+def _origins(folder: Folder) -> Iterator[Origin]:
+    """A part per file set. Sets that share a run id are the workers of one run."""
+    sets = defaultdict[str, _BySuffix](dict)
+    for name in folder.files:
+        if match := _NAME.fullmatch(name):
+            sets[match[1]][match[2]] = folder.file(name)
+    runs = defaultdict[object, list[str]](list)
+    for stem, files in sets.items():
+        runs[(len(sets) > 1 and _run_id(folder, files)) or stem].append(stem)
+    for stems in runs.values():
+        label = stems[0].removeprefix(PREFIX)
+        label = folder.label if len(runs) == 1 else "/".join(filter(None, (folder.relative, label)))
+        # A worker that only runs an instrumented graph leaves its description to the builder.
+        builder = next((sets[stem] for stem in stems if _has_program(sets[stem])), {})
+        borrowed = {suffix: builder[suffix] for suffix in PROGRAM_FILES if suffix in builder}
+        for rank, stem in enumerate(stems):
+            files = sets[stem] if _has_program(sets[stem]) else sets[stem] | borrowed
+            yield Origin(
+                folder.path, stem, list(files.values()), label, rank if stems[1:] else None
+            )
+
+
+def _has_program(files: _BySuffix) -> bool:
+    return "graphs" in files and files["graphs"].size > 0
+
+
+def _run_id(folder: Folder, files: _BySuffix) -> bytes | None:
+    """Read without the protobuf library, whose import would slow every start."""
+    if "metadata" in files:
+        with contextlib.suppress(DamageError):
+            payload = read_bytes(f"{folder.path}/{files['metadata'].name}", 0, 1 << 12)[12:-4]
+            for cut in carve(payload, {3: {3: Rule.CUT}}).cuts:
+                return payload[cut.start : cut.stop]
+    return None

@@ -1,0 +1,273 @@
+"""Eager executions as a graph: a row per output, edges from tensor ids, and names for the ops."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from tfdbg_cli.model.builder import Interned, PartBuilder
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.source import Frame
+from tfdbg_cli.model.statistics import Columns
+from tfdbg_cli.model.table import UNKNOWN, occurrences, scatter
+from tfdbg_cli.readers.v2.events import Events
+from tfdbg_cli.readers.v2.functions import Function, Functions
+from tfdbg_cli.readers.v2.stacks import Stacks
+
+SCOPE = "eager"
+
+_CALL = re.compile(r"__(?:inference|forward|backward)_(?P<name>.*?)(_\d+)?")
+# These take a handle, to a variable or the like, as their first input.
+_USES_HANDLE = re.compile(
+    r".*VariableOp|Resource.*|TensorList(?!From|Reserve|Scatter|Split).*|Optional(Has|Get)Value"
+    r"|IteratorGetNext.*|MakeIterator"
+)
+_MAKES_HANDLE = re.compile(r"VarHandleOp|.*Iterator(V\d)?|.*Dataset(V\d)?")
+_MARKS_A_STEP = re.compile(r"Assign.*|Resource(Apply|Sparse|Scatter).*|.*Grad|IteratorGetNext.*")
+
+
+class Executions:
+    """Arrays by execution, unless their names say otherwise."""
+
+    def __init__(
+        self, events: Events, stacks: Stacks, functions: Functions, builder: PartBuilder
+    ) -> None:
+        self._events, self._builder, self._functions = events, builder, functions
+        self._templates = [event.execution for event in events.templates]
+        self._types = [str(template.type) for template in self._templates]
+        self._stacks = [stacks.number(t.location.frame_ids) for t in self._templates]
+        self._own_frames = [stacks.own_frames(stack) for stack in self._stacks]
+        self.callees = [self._callee(template) for template in range(len(self._templates))]
+        self.templates = self._column(events.records, "template")
+        self.times = events.records.get("time", np.empty(0))
+        self.is_call = self._is(_CALL)
+
+        self._input_owners, self._input_ids = self._ids(events.inputs)
+        output_owners, output_ids = self._ids(events.outputs)
+        self._output_counts = np.bincount(output_owners, minlength=len(self))
+        # An op without outputs still gets a row, since it may write to a variable.
+        row_counts = np.maximum(self._output_counts, 1)
+        self._first_rows = np.cumsum(row_counts) - row_counts
+        self.row_owners = np.repeat(np.arange(len(self)), row_counts)
+        self._row_has_output = self._output_counts[self.row_owners] > 0
+        self._row_ids = np.full(len(self.row_owners), UNKNOWN)
+        self._row_ids[self._row_has_output] = output_ids
+        self._input_rows = self._producers()
+
+    def __len__(self) -> int:
+        return len(self.templates)
+
+    def sites(self, numbers: Interned[object]) -> Array:
+        """A function is one site wherever it is called from; an op is its type and its line."""
+        keys = [
+            self._title(template) if _CALL.fullmatch(op_type) else (op_type, frames[-1:])
+            for template, (op_type, frames) in enumerate(
+                zip(self._types, self._own_frames, strict=True)
+            )
+        ]
+        return self._by_execution([numbers[key] for key in keys])
+
+    def is_inner_loop(self, turns: Array) -> bool:
+        """Whether these turns only hand a tensor on, as layers do, and neither read data nor learn."""
+        half = (int(turns.max(initial=0)) + 1) / 2
+        if len(set(turns[self._is(_MARKS_A_STEP) & (turns >= 0)].tolist())) >= half:
+            return False
+        made = self._input_rows >= 0
+        producers, consumers = self.row_owners[self._input_rows[made]], self._input_owners[made]
+        hands_on = (turns[consumers] == turns[producers] + 1) & (turns[producers] >= 0)
+        hands_on &= ~self._is(_MAKES_HANDLE)[producers]
+        return len(set(turns[consumers[hands_on]].tolist())) >= half
+
+    def rows(self, steps: Array) -> tuple[Columns, Array, Array]:
+        """The columns; then each row's number of inputs, and all inputs as edge targets."""
+        if not len(self):
+            return {}, np.empty(0, np.int8), np.empty(0, np.int8)
+        graph, owners = self._builder.graph, self.row_owners
+        scope = graph.add_scope(SCOPE)
+        ops, first_runs = self._name_ops(steps, scope)
+        slots = np.arange(len(owners)) - self._first_rows[owners]
+        slots[~self._row_has_output] = NO_OUTPUT
+        width = int(slots.max()) + 2
+        keys, codes = np.unique(ops[owners] * width + slots + 1, return_inverse=True)
+        numbers = [graph.tensors[key // width, key % width - 1] for key in keys.tolist()]
+        columns = {
+            "tensor": np.array(numbers)[codes],
+            "hidden": (~self._row_has_output).astype(np.int8),
+            "step": steps[owners],
+            "time": self.times[owners],
+            "bytes": self._events.records["bytes"][owners],
+            "device": self._devices(slots),
+        }
+        self._enter_values(columns)
+
+        targets = self._edge_targets(scope)
+        counts = np.bincount(self._input_owners, minlength=len(self))
+        starts = np.cumsum(counts) - counts
+        input_tensors = np.where(targets < 0, ~targets, columns["tensor"][np.maximum(targets, 0)])
+        for op, run in first_runs.items():
+            graph.inputs[op] = input_tensors[starts[run] : starts[run] + counts[run]].tolist()
+        row_counts = counts[owners]
+        shifts = np.repeat(starts[owners] - (np.cumsum(row_counts) - row_counts), row_counts)
+        return columns, row_counts, targets[np.arange(len(shifts)) + shifts]
+
+    def _name_ops(self, steps: Array, scope: int) -> tuple[Array, dict[int, int]]:
+        """The op of each execution, and the first execution of each op.
+
+        An op is the nth of its type in a visit to a line, so it is the same in every step. A line
+        reached by several call paths in a step has ops for each. Coming back to it is an iteration.
+        """
+        paths, sites = Interned[tuple[Frame, ...]](), Interned[object]()
+        path = self._by_execution([paths[frames] for frames in self._own_frames])
+        site = self.sites(sites)
+        visit = np.cumsum(
+            np.concatenate([[0], (path[1:] != path[:-1]) | (steps[1:] != steps[:-1])])
+        )
+        ordinal = occurrences(site, visit)
+        route = _arrival_order(site, path, steps)
+        _, firsts, codes = np.unique(
+            (route * len(sites) + site) * (int(ordinal.max()) + 1) + ordinal,
+            return_index=True,
+            return_inverse=True,
+        )
+        graph, taken = self._builder.graph, Counter[str]()
+        ops, first_runs = np.empty(len(firsts), np.int64), {}
+        titles = list(map(self._title, range(len(self._templates))))
+        for code in np.argsort(firsts).tolist():
+            template = self.templates[firsts[code]]
+            title = titles[template]
+            name = f"{title}_{taken[title]}" if taken[title] else title
+            taken[title] += 1
+            ops[code] = op = graph.add_op(name, self._types[template], scope)
+            graph.stacks[op], first_runs[op] = self._stacks[template], int(firsts[code])
+        self._link_callees(ops[codes])
+        return ops[codes], first_runs
+
+    def _link_callees(self, ops: Array) -> None:
+        """Calls from one line may run several traces of a function."""
+        calls = np.flatnonzero(self.is_call)
+        for op, template in dict.fromkeys(
+            zip(ops[calls].tolist(), self.templates[calls].tolist(), strict=True)
+        ):
+            scopes = self._builder.graph.callees.setdefault(op, [])
+            if (callee := self.callees[template]) and callee.scope not in scopes:
+                scopes.append(callee.scope)
+
+    def _title(self, template: int) -> str:
+        if call := _CALL.fullmatch(self._types[template]):
+            return re.sub(r"^__backward_(.*)_\d+$", r"\1_backward", call["name"])
+        frames = self._own_frames[template]
+        function = frames[-1].function if frames else ""
+        return (
+            f"{function}/{self._types[template]}"
+            if function.isidentifier()
+            else self._types[template]
+        )
+
+    def _callee(self, template: int) -> Function | None:
+        if graph_id := self._templates[template].graph_id:
+            return self._functions.function(graph_id)
+        # Under a gradient tape, a call does not say which graph it runs.
+        call = _CALL.fullmatch(self._types[template])
+        named = [f for f in self._functions.by_id.values() if call and f.name == call["name"]]
+        return named[0] if len(named) == 1 else None
+
+    def _producers(self) -> Array:
+        """For each input, the row that made it, or -1 if it came from outside."""
+        if not len(self._row_ids):
+            return np.empty(0, np.int64)
+        order = np.argsort(self._row_ids, kind="stable")
+        rows = order[np.searchsorted(self._row_ids[order], self._input_ids) % len(order)]
+        found = (self._row_ids[rows] == self._input_ids) & (
+            self.row_owners[rows] < self._input_owners
+        )
+        return np.where(found, rows, UNKNOWN)
+
+    def _edge_targets(self, scope: int) -> Array:
+        """Each tensor from outside becomes one Placeholder, numbered by its first use."""
+        graph, is_outside = self._builder.graph, self._input_rows < 0
+        _, firsts, codes = np.unique(
+            self._input_ids[is_outside], return_index=True, return_inverse=True
+        )
+        names = [f"additional_input_{number}" for number in range(len(firsts))]
+        ops = graph.add_ops(names, ["Placeholder"] * len(names), scope)
+        tensors = np.array([graph.tensors[op, 0] for op in ops], np.int64)
+        targets = self._input_rows.copy()
+        targets[is_outside] = ~tensors[np.argsort(np.argsort(firsts))[codes]]
+        return targets
+
+    def _enter_values(self, columns: Columns) -> None:
+        stored = dict(self._events.tensors)
+        if not stored:
+            return
+        owners = np.searchsorted(self._events.records["record"], stored.pop("record"))
+        slots = stored.pop("ordinal").astype(np.int64)
+        counts = np.bincount(owners, minlength=len(self))
+        uneven = np.flatnonzero((counts > 0) & (counts < self._output_counts))
+        if len(uneven):
+            firsts = np.searchsorted(self._input_owners, np.flatnonzero(self._is(_USES_HANDLE)))
+            handles = set(self._input_ids[firsts[firsts < len(self._input_ids)]].tolist())
+            for run, start in zip(
+                uneven.tolist(), np.searchsorted(owners, uneven).tolist(), strict=True
+            ):
+                slots[start : start + counts[run]] = self._slots_with_values(
+                    run, counts[run], handles
+                )
+        fits = slots < self._output_counts[owners]
+        rows = (self._first_rows[owners] + slots)[fits]
+        scatter(
+            {name: column[fits] for name, column in stored.items()},
+            rows,
+            columns,
+            len(self.row_owners),
+        )
+
+    def _slots_with_values(self, run: int, count: int, handles: set[int]) -> list[int]:
+        """Handles leave no tensor in the record, and the record does not say which they are."""
+        first = self._first_rows[run]
+        ids = self._row_ids[first : first + self._output_counts[run]].tolist()
+        slots = [slot for slot, id in enumerate(ids) if id not in handles]
+        slots = slots if len(slots) >= count else list(range(len(ids)))
+        returns_handle_first = self._types[self.templates[run]].startswith("TensorList")
+        return slots[-count:] if returns_handle_first else slots[:count]
+
+    def _devices(self, slots: Array) -> Array:
+        known = self._functions.devices
+        devices = [
+            [known.get(id, UNKNOWN) for id in t.device_ids] or [UNKNOWN] for t in self._templates
+        ]
+        counts = np.array(list(map(len, devices)))
+        templates = self.templates[self.row_owners]
+        places = (np.cumsum(counts) - counts)[templates] + np.clip(slots, 0, counts[templates] - 1)
+        return np.asarray(np.concatenate(devices)[places])
+
+    def _ids(self, table: Columns) -> tuple[Array, Array]:
+        """The execution that each id belongs to, and the ids."""
+        records = self._column(self._events.records, "record")
+        return np.searchsorted(records, self._column(table, "record")), self._column(table, "id")
+
+    def _is(self, pattern: re.Pattern[str]) -> Array:
+        return self._by_execution([bool(pattern.fullmatch(op_type)) for op_type in self._types]) > 0
+
+    def _by_execution(self, by_template: list[int] | list[bool]) -> Array:
+        return np.asarray(np.array(by_template, np.int64)[self.templates])
+
+    @staticmethod
+    def _column(table: Columns, name: str) -> Array:
+        return table.get(name, np.empty(0)).astype(np.int64)
+
+
+def _arrival_order(sites: Array, paths: Array, steps: Array) -> Array:
+    """Numbers the call paths that reach each site, in each step, as they first arrive."""
+    _, routes = np.unique(sites * (int(paths.max()) + 1) + paths, return_inverse=True)
+    _, firsts, codes = np.unique(
+        steps.astype(np.int64) * (int(routes.max()) + 1) + routes,
+        return_index=True,
+        return_inverse=True,
+    )
+    order = np.argsort(firsts)
+    numbers = np.empty(len(firsts), np.int64)
+    numbers[order] = occurrences(sites[firsts[order]], steps[firsts[order]])
+    return np.asarray(numbers[codes])

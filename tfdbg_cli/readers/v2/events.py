@@ -1,0 +1,131 @@
+"""The two files that grow with a run, of eager executions and of graph traces, as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.progress import Advance
+from tfdbg_cli.model.statistics import Columns
+from tfdbg_cli.model.table import join, reorder
+from tfdbg_cli.readers.tensorflow.records import (
+    HEADER,
+    TRAILER,
+    Bulky,
+    Damage,
+    Report,
+    read_batches,
+)
+from tfdbg_cli.readers.tensorflow.schema import Message
+from tfdbg_cli.readers.tensorflow.tensors import VALUES_CUT
+from tfdbg_cli.readers.tensorflow.wire import Plan, Rule
+from tfdbg_cli.readers.v2 import values
+from tfdbg_cli.readers.v2.templates import Group, Templates, unpack_varints
+
+_TIME, _INPUT_IDS, _OUTPUT_IDS = (1,), (9, 4), (9, 5)
+_PLAN: Plan = {
+    1: Rule.CUT,
+    9: {2: Rule.PIN, 4: Rule.CUT, 5: Rule.CUT, 6: Rule.PIN, 7: VALUES_CUT},
+    10: {4: Rule.PIN, 5: VALUES_CUT},
+}
+
+
+@dataclass
+class Events:
+    """Four tables in file order. In each, `record` is the offset of the record it came from."""
+
+    templates: list[Message] = field(default_factory=list)
+    # Also `template`, `time` and `bytes`; and for a trace, the columns of its one tensor.
+    records: Columns = field(default_factory=dict)
+    # Executions only. The first two have an `id`; the last has `ordinal` and a tensor's columns.
+    inputs: Columns = field(default_factory=dict)
+    outputs: Columns = field(default_factory=dict)
+    tensors: Columns = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.records.get("record", ()))
+
+
+_TABLES = ("records", "inputs", "outputs", "tensors")
+_Chunks = dict[str, list[Columns]]
+
+
+class EventReader:
+    """`kind` is the field of DebugEvent that the file holds: "execution" or "trace"."""
+
+    def __init__(self, kind: str, builder: PartBuilder, report: Report) -> None:
+        self._kind, self._builder, self._report = kind, builder, report
+        self._templates = Templates(_PLAN)
+        self._blocks: _Chunks = {name: [] for name in _TABLES}
+
+    def read(self, path: str, size: int, advance: Advance, jobs: int) -> Events:
+        bulky = []
+        for found in read_batches(path, size, self._report):
+            if isinstance(found, Bulky):
+                bulky.append(found)
+                continue
+            groups = (g for batch in found for g in self._templates.split(batch, self._report))
+            self._add_block((group, None) for group in groups)
+            advance(sum(batch.payloads.size for batch in found))
+        if bulky:
+            from tfdbg_cli.readers.v2.bulky import stream_all
+
+            self._add_block(stream_all(path, bulky, self._templates, self._report, advance, jobs))
+        tables = {name: _in_file_order(blocks) for name, blocks in self._blocks.items()}
+        return Events(self._templates.events, **tables)
+
+    def _add_block(self, groups: Iterator[tuple[Group, values.Measure | None]]) -> None:
+        chunks: _Chunks = {name: [] for name in _TABLES}
+        for group, measured in groups:
+            try:
+                for name, chunk in list(self._tabulate(group, measured)):
+                    chunks[name].append(chunk)
+            except DamageError as error:
+                for offset in group.offsets.tolist():
+                    self._report(Damage(offset - HEADER, f"{error}; the record was skipped", True))
+        for name in _TABLES:
+            self._blocks[name].append(_in_file_order(chunks[name]))
+
+    def _tabulate(
+        self, group: Group, measured: values.Measure | None
+    ) -> Iterator[tuple[str, Columns]]:
+        event = self._templates.events[group.templates[0]]
+        if not event.HasField(self._kind):
+            raise DamageError(f"no {self._kind} is in it")
+        records = {"record": group.offsets, "template": group.templates, "time": _times(group)}
+        records["bytes"] = np.array(group.length + HEADER + TRAILER)
+        if self._kind == "trace":
+            yield "records", records | values.describe(group, event, 0, self._builder, measured)
+            return
+        yield "records", records
+        yield "inputs", _ids(group, _INPUT_IDS)
+        yield "outputs", _ids(group, _OUTPUT_IDS)
+        for piece in range(len(event.execution.tensors)):
+            columns = values.describe(group, event, piece, self._builder, measured)
+            yield "tensors", {"record": group.offsets, "ordinal": np.array(piece), **columns}
+
+
+def _times(group: Group) -> Array:
+    for cut in group.cuts:
+        if cut.path == _TIME and cut.stop - cut.start == 8:
+            return np.ascontiguousarray(group.field(cut)).view("<f8")[:, 0]
+    return np.array(np.nan)
+
+
+def _ids(group: Group, path: tuple[int, ...]) -> Columns:
+    pieces = [group.field(cut) for cut in group.cuts if cut.path == path]
+    none = np.empty((len(group.offsets), 0), np.uint8)
+    counts, ids = unpack_varints(np.concatenate([none, *pieces], axis=1))
+    return {"record": np.repeat(group.offsets, counts), "id": ids}
+
+
+def _in_file_order(chunks: list[Columns]) -> Columns:
+    columns = join([chunk for chunk in chunks if chunk])
+    if columns and (columns["record"][1:] < columns["record"][:-1]).any():
+        reorder(columns, np.argsort(columns["record"], kind="stable"))
+    return columns

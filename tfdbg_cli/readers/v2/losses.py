@@ -1,0 +1,78 @@
+"""What a v2 file set lacks. Its writer drops records without leaving any mark."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.readers.v2 import EVENT_FILES, PROGRAM_FILES
+from tfdbg_cli.readers.v2.eager import Executions
+from tfdbg_cli.readers.v2.files import EXECUTIONS, TRACES, FileSet
+from tfdbg_cli.readers.v2.functions import Functions
+from tfdbg_cli.readers.v2.stacks import Stacks
+from tfdbg_cli.readers.v2.timeline import Traces
+
+DEFAULT_BUFFER = 1000
+
+_WITHOUT = {
+    "metadata": "the run id and TensorFlow's version are unknown",
+    "source_files": "source lines are unknown",
+    "stack_frames": "source lines are unknown",
+    "graphs": "op types and inputs inside functions are unknown",
+    EXECUTIONS: "eager ops and function results are lost",
+    TRACES: "the tensors inside functions are lost",
+}
+
+
+def report_missing_context(files: FileSet, stacks: Stacks, functions: Functions) -> None:
+    for suffix in ("metadata", *PROGRAM_FILES, *EVENT_FILES):
+        if files.size(suffix) is None and not (suffix == EXECUTIONS and files.borrows_program):
+            files.report(suffix, f"the file is missing, so {_WITHOUT[suffix]}")
+    for suffix, is_wanting in (
+        ("metadata", files.size("metadata") == 0),
+        ("source_files", stacks.has_unknown_files),
+        ("stack_frames", stacks.has_dangling_ids),
+        ("graphs", functions.has_dangling_ids),
+    ):
+        size = files.size(suffix)
+        if is_wanting and size is not None and not files.damage[suffix]:
+            state = "lacks records that others refer to, so some" if size else "is empty, so"
+            files.report(suffix, f"the file {state} {_WITHOUT[suffix]}", size)
+
+
+def report_dropped_records(
+    files: FileSet, stacks: Stacks, executions: Executions, traces: Traces, traces_before: Array
+) -> bool:
+    """Whether any were dropped that `circular_buffer_size=-1` would have kept."""
+    calls = np.flatnonzero(executions.is_call)
+    traced_scopes = set(traces.scope_of[np.flatnonzero(np.bincount(traces.tensors))].tolist())
+    leaves_traces = np.array(
+        [c is not None and c.scope in traced_scopes for c in executions.callees], bool
+    )
+    is_silent = np.diff(traces_before[calls], prepend=0) == 0
+    silent_calls = int((is_silent & leaves_traces[executions.templates[calls]]).sum())
+    is_whole = not (files.borrows_program or files.damage["graphs"] or files.damage[EXECUTIONS])
+    is_orphaned = is_whole and bool(files.size("graphs")) and stacks.unused_frames() > 0
+
+    dropped = False
+    for suffix, noun, count, other, has_signs in (
+        (EXECUTIONS, "executions", len(executions), len(traces.tensors), is_orphaned),
+        (TRACES, "traces", len(traces.tensors), len(executions), silent_calls > 0),
+    ):
+        if count == DEFAULT_BUFFER or (count == other >= 100 and count % 10 == 0):
+            message = (
+                f"exactly {count:,} {noun} are here, so the circular buffer dropped earlier ones"
+            )
+        elif (
+            files.size(suffix) == 0
+            and (has_signs or not other)
+            and not (suffix == EXECUTIONS and files.borrows_program)
+        ):
+            message = "the file is empty: its writer was killed, or has not flushed its buffer yet"
+        elif has_signs and files.size(suffix) and not files.damage[suffix]:
+            message = f"some {noun} are missing: a circular buffer dropped them, or they were never flushed"
+        else:
+            continue
+        files.report(suffix, message, 0)
+        dropped = True
+    return dropped

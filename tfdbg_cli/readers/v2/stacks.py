@@ -1,0 +1,84 @@
+"""The source files and stack frames of a v2 file set."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable
+
+from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.names import printable
+from tfdbg_cli.model.source import Frame, own_frames
+from tfdbg_cli.model.table import UNKNOWN
+from tfdbg_cli.readers.tensorflow.schema import parse
+from tfdbg_cli.readers.tensorflow.wire import fields
+from tfdbg_cli.readers.v2.files import FileSet
+from tfdbg_cli.store.ranges import read_bytes
+
+_SOURCE_FILE, _PATH = 4, 1
+
+
+class Stacks:
+    def __init__(self, files: FileSet, builder: PartBuilder) -> None:
+        self._builder = builder
+        paths = _read_paths(files, builder)
+        self._frames: dict[str, int] = {}
+        for event in files.events("stack_frames"):
+            place = event.frame.place
+            frame = Frame(paths.get(place.file, ""), place.line, printable(place.function))
+            self._frames[event.frame.id] = builder.frames[frame]
+        self._listed = list(builder.frames)
+        self.has_unknown_files = any(not frame.file for frame in self._listed)
+        self._numbers: dict[tuple[str, ...], int] = {}
+        self._own: dict[int, tuple[Frame, ...]] = {UNKNOWN: ()}
+        self.has_dangling_ids = False
+
+    def number(self, frame_ids: Iterable[str]) -> int:
+        """A stack that lacks a frame is unknown: what is left could name the wrong line."""
+        key = tuple(frame_ids)
+        if key not in self._numbers:
+            frames = tuple([self._frames.get(id, UNKNOWN) for id in key])
+            self.has_dangling_ids |= UNKNOWN in frames
+            number = UNKNOWN if UNKNOWN in frames or not frames else self._builder.stacks[frames]
+            self._numbers[key] = number
+            if number not in self._own:
+                self._own[number] = tuple(own_frames(self._listed[frame] for frame in frames))
+        return self._numbers[key]
+
+    def own_frames(self, stack: int) -> tuple[Frame, ...]:
+        return self._own[stack]
+
+    def unused_frames(self) -> int:
+        """How many frames are on no stack so far. Each was written for some record."""
+        return len(self._frames.keys() - set().union(*self._numbers))
+
+
+def _read_paths(files: FileSet, builder: PartBuilder) -> dict[int, str]:
+    """By position in the file, which is how frames refer to them."""
+    records = files.records("source_files")
+    damage = sorted(files.damage["source_files"])
+    offsets = [one.offset for one in damage]
+    paths = {}
+    for position, (offset, payload) in enumerate(records):
+        earlier = damage[: bisect.bisect(offsets, offset)]
+        if not all(one.is_one_record for one in earlier):
+            break  # From here on, positions are unknown.
+        with files.skipping_damage("source_files", offset):
+            paths[position + len(earlier)] = path = _path_in(payload)
+            file = builder.files[files.name("source_files")]
+            builder.texts[path] = (file, offset, len(payload))
+    return paths
+
+
+def _path_in(payload: bytes) -> str:
+    """Without parsing the thousands of lines that follow it."""
+    for outer in fields(payload, 0, len(payload)):
+        if outer.number == _SOURCE_FILE:
+            for inner in fields(payload, outer.start, outer.stop):
+                if inner.number == _PATH:
+                    return printable(payload[inner.start : inner.stop].decode(errors="replace"))
+    return ""
+
+
+def source_lines(path: str, offset: int, length: int) -> list[str]:
+    lines = parse("DebugEvent", read_bytes(path, offset, length)).source.lines
+    return [line.decode(errors="replace").rstrip("\r\n") for line in lines]

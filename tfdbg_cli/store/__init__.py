@@ -1,0 +1,1 @@
+"""The model on disk. The index cache and recordings share one layout."""

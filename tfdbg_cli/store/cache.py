@@ -1,0 +1,100 @@
+"""The index cache. It only ever saves time: whatever goes wrong here, the dump is scanned again."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.table import Entries
+from tfdbg_cli.store import blocks
+from tfdbg_cli.store.atomic import replacing
+
+LIMIT_BYTES = 2 << 30
+_STAMP = "stamp"
+
+
+def default_folder() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("tfdbg-cli", appauthor=False)
+
+
+class CachedIndex(Mapping[str, Any]):
+    """The entries of one part: from the cache while its stamp holds, or else from `scan`.
+
+    `key` says which part this is, and `stamp` which state of its files and of the readers.
+    """
+
+    def __init__(self, folder: str, key: str, stamp: str, scan: Callable[[], Entries]) -> None:
+        self._folder, self._stamp, self._scan = folder, f"{key}\n{stamp}", scan
+        self._path = os.path.join(folder, f"{zlib.crc32(os.fsencode(key)):08x}")
+        self._loaded: dict[str, Any] = {}
+        self._index = self._open(".index") or self._rebuild()
+        self._measurements = self._open(".measured") or {}
+
+    def remember(self, measurements: Entries) -> None:
+        """Keep columns that were filled in after the scan."""
+        self._save(".measured", measurements)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({*self._index, *self._measurements} - {_STAMP})
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._loaded:
+            if name in self._measurements:
+                self._load_measurements()
+            if name not in self._loaded:
+                try:
+                    self._loaded[name] = self._index[name]
+                except DamageError:
+                    self._index = self._rebuild()
+                    self._loaded[name] = self._index[name]
+        return self._loaded[name]
+
+    def _load_measurements(self) -> None:
+        """All or none: a row marked as measured must not lack its measurements."""
+        with contextlib.suppress(DamageError):
+            self._loaded |= dict(self._measurements)
+        self._measurements = {}
+
+    def _rebuild(self) -> Entries:
+        entries = self._scan()
+        self._save(".index", entries)
+        return entries
+
+    def _open(self, suffix: str) -> Entries | None:
+        path = self._path + suffix
+        with contextlib.suppress(OSError, DamageError):
+            block = blocks.Block(path, 0, os.path.getsize(path))
+            if block.get(_STAMP) == self._stamp:
+                with contextlib.suppress(OSError):
+                    os.utime(path)  # Eviction goes by last use.
+                return block
+        return None
+
+    def _save(self, suffix: str, entries: Entries) -> None:
+        pieces = blocks.encode({**entries, _STAMP: self._stamp})
+        size = sum(map(len, pieces))
+        with contextlib.suppress(OSError):
+            if size <= LIMIT_BYTES:
+                # An index names the user's files and ops, so it is for their eyes only.
+                os.makedirs(self._folder, 0o700, exist_ok=True)
+                _evict(self._folder, LIMIT_BYTES - size)
+                with replacing(self._path + suffix) as file:
+                    file.writelines(pieces)
+
+
+def _evict(folder: str, room: int) -> None:
+    """Delete the files that were used longest ago, until the rest fit."""
+    files = [(entry.stat(), entry.path) for entry in os.scandir(folder) if entry.is_file()]
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            os.unlink(path)
