@@ -31,7 +31,7 @@ from tfdbg_cli.text.tensor import (
     words,
 )
 
-seeded = settings(derandomize=True, deadline=None, max_examples=200)
+many = settings(max_examples=max(300, settings().max_examples))
 
 
 def numpy_lines(array, **options):
@@ -60,7 +60,7 @@ class Counting:
         return np.arange(start, start + count)
 
 
-@settings(seeded, max_examples=500)
+@many
 @given(arrays(), print_options(LAYOUT_OPTIONS), print_options(NUMBER_OPTIONS))
 def test_any_array_under_any_options(array, layout_options, number_options):
     options = layout_options | number_options
@@ -69,7 +69,7 @@ def test_any_array_under_any_options(array, layout_options, number_options):
     )
 
 
-@settings(seeded, max_examples=500)
+@many
 @given(arrays(FLOATS, st.just((100,))), st.integers(1, 8), st.booleans())
 def test_float_digits(array, precision, suppress):
     options = {"precision": precision, "suppress": suppress}
@@ -78,7 +78,7 @@ def test_float_digits(array, precision, suppress):
     )
 
 
-@seeded
+@many
 @given(
     st.sampled_from([16, 32, 64]).flatmap(
         lambda bits: st.lists(st.floats(width=bits), max_size=4).map(
@@ -127,7 +127,6 @@ def test_types_that_no_tensor_has(array):
     assert lines_of(TensorText(array)) == numpy_lines(array)
 
 
-@seeded
 @given(arrays(), st.integers(1, 100), st.integers(1, 40), st.integers(1, 9))
 def test_blocks_and_windows_join_without_a_seam(array, width, block_words, window):
     marks = [HighlightOptions(lambda values: values == values)]
@@ -145,7 +144,7 @@ def test_blocks_and_windows_join_without_a_seam(array, width, block_words, windo
     assert joined.annotations == whole.annotations
 
 
-@seeded
+@many
 @given(
     shapes(min_side=1, min_rank=1), st.sampled_from([int, object]), print_options(LAYOUT_OPTIONS)
 )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ Columns = dict[str, Array]
 BAD_COUNTS = ("nan", "neg_inf", "pos_inf")
 SIGN_COUNTS = ("negative", "zero", "positive")
 MOMENTS = ("min", "max", "mean", "std")
+
+_LARGEST = sys.float_info.max  # Nothing measured from finite elements is rounded up to Inf.
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def summarize(tensor: TensorView | Array | np.generic, *, thorough: bool = True)
 
 
 def summarize_blocks(blocks: Iterable[Array], *, thorough: bool = True) -> Summary:
-    measured = [measure(block[np.newaxis], thorough=thorough) for block in blocks]
+    measured = [measure(block[np.newaxis], thorough=thorough) for block in blocks if block.size]
     if not measured:
         return Summary(0, 0, 0, 0, 0, 0, 0)
     parts = {key: np.concatenate([one[key] for one in measured]) for key in measured[0]}
@@ -79,7 +83,7 @@ def _pool(counts: Array, means: Array, stds: Array) -> dict[str, float]:
     weights, means, stds = counts / counts.sum(), means / scale, stds / scale
     mean = float(means[0] + (weights * (means - means[0])).sum())
     variance = (weights * (stds**2 + (means - mean) ** 2)).sum()
-    return {"mean": mean * scale, "std": math.sqrt(variance) * scale}
+    return {"mean": mean * scale, "std": min(math.sqrt(variance) * scale, _LARGEST)}
 
 
 def measure(matrix: Array, *, thorough: bool = True) -> Columns:
@@ -92,7 +96,7 @@ def measure(matrix: Array, *, thorough: bool = True) -> Columns:
         values = as_real(matrix)
         rows, width = values.shape
         low, high = values.min(axis=1), values.max(axis=1)
-        columns = {"size": np.full(rows, width), **dict.fromkeys(BAD_COUNTS, np.zeros(rows, int))}
+        columns = {"size": np.full(rows, width)} | {key: np.zeros(rows, int) for key in BAD_COUNTS}
         clean = np.isfinite(low).all() and np.isfinite(high).all()
         if not clean:
             low, high = _count_non_finite(values, columns)
@@ -107,15 +111,24 @@ def measure(matrix: Array, *, thorough: bool = True) -> Columns:
 
 
 def as_real(matrix: Array) -> Array:
+    """The numbers that stand for the elements, in a type that NumPy computes with quickly."""
     if matrix.dtype.kind == "b":
         return matrix.astype(np.uint8)
+    if matrix.itemsize < 4 and matrix.dtype.name.startswith("float"):
+        return _every_value(matrix.dtype).take(matrix.view(f"u{matrix.itemsize}"))
     if matrix.dtype.kind != "c":
         return widen(matrix)
-    magnitude = np.minimum(np.abs(matrix.astype(np.complex128)), np.finfo(np.float64).max)
+    magnitude = np.minimum(np.abs(matrix.astype(np.complex128)), _LARGEST)
     magnitude[np.isinf(matrix)] = np.inf
     magnitude[np.isneginf(matrix.real) | np.isneginf(matrix.imag)] = -np.inf
     magnitude[np.isnan(matrix)] = np.nan
     return np.asarray(magnitude)
+
+
+@cache
+def _every_value(dtype: np.dtype[Any]) -> Array:
+    """By bit pattern. Looking a small float up is up to ten times faster than converting it."""
+    return widen(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
 
 
 def _count(mask: Array) -> Array:
@@ -145,7 +158,7 @@ def _mean_and_std(values: Array, low: Array, high: Array, finite_counts: Array |
         finite = np.isfinite(values)
         wide.view(np.int64)[...] *= finite  # Zeroes the others; NaN * 0.0 would stay NaN.
     scale: Array | float = 1.0
-    if values.itemsize == 8 and values.dtype.kind == "f":  # Its squares may leave float64.
+    if values.itemsize >= 8 and values.dtype.kind == "f":  # Its squares may leave float64.
         scale = _scale_for(np.fmax(np.abs(low), np.abs(high)))
         wide /= scale[:, np.newaxis]
     mean = np.clip(wide.sum(axis=1) / counts, low / scale, high / scale)
@@ -153,7 +166,7 @@ def _mean_and_std(values: Array, low: Array, high: Array, finite_counts: Array |
     if finite_counts is not None:
         wide *= finite
     std = np.sqrt(np.einsum("ij,ij->i", wide, wide) / counts)
-    return {"mean": mean * scale, "std": std * scale}
+    return {"mean": mean * scale, "std": np.minimum(std * scale, _LARGEST)}
 
 
 def _scale_for(magnitude: Array) -> Array:

@@ -43,7 +43,7 @@ class TensorView:
         if isinstance(value, TensorView):
             return value
         array = np.asarray(value)
-        flat = array.reshape(-1)
+        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat  # Neither copies.
         return cls.row_major(lambda start, n: flat[start : start + n], array.dtype, array.shape)
 
     @property
@@ -94,13 +94,15 @@ class TensorView:
         size = self.size
         if size == 0:
             return np.empty(self.shape, self.dtype)
+        if self._is_row_major():
+            return self.read_elements(self.offset, size).reshape(self.shape)
         reaches = [s * (n - 1) for s, n in zip(self.strides, self.shape, strict=True)]
         span = sum(map(abs, reaches)) + 1
         if span > max(size, min(16 * size, 8 * BLOCK_ELEMENTS), _CHEAP_SPAN):
             axis = max(range(self.ndim), key=lambda axis: abs(reaches[axis]))
             lead, half = (slice(None),) * axis, self.shape[axis] // 2
             halves = (self[(*lead, slice(half))], self[(*lead, slice(half, None))])
-            return np.concatenate([view.read() for view in halves], axis)
+            return np.concatenate([view.read() for view in halves], axis, dtype=self.dtype)
         behind = -sum(reach for reach in reaches if reach < 0)
         storage = self.read_elements(self.offset - behind, span)
         # as_strided cannot describe the types of ml_dtypes, so it is shown opaque bytes.
@@ -124,7 +126,7 @@ class TensorView:
             pieces.insert(0, self[first - 1].stretch(start % inner, inner))
         if stop % inner:
             pieces.append(self[last].stretch(0, stop % inner))
-        return np.concatenate(pieces)
+        return np.concatenate(pieces, dtype=self.dtype)  # Left alone, it swaps foreign bytes.
 
     def blocks(self, elements: int = BLOCK_ELEMENTS) -> Iterator[Array]:
         """Every element in row-major order, in flat arrays of bounded size."""

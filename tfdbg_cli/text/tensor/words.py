@@ -94,8 +94,8 @@ def _table_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) 
     for block in blocks():
         occurs[block.view(bits).astype(np.intp)] = True
     distinct = np.flatnonzero(occurs).astype(bits).view(dtype)
-    speller = _witness_speller(lambda: [distinct], dtype, options)
-    table = np.array([word + SEPARATOR for word in speller.spell(distinct)], "S")
+    spelled = _witness_speller(lambda: [distinct], dtype, options).spell(distinct)
+    table = np.array([word + SEPARATOR for word in spelled], "S")
     lengths, entry_of = np.strings.str_len(table), np.cumsum(occurs) - 1
 
     def spell(values: Array) -> Words:
@@ -103,7 +103,8 @@ def _table_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) 
         text = table.take(entries).tobytes().translate(None, b"\0").decode()
         return Words(text, np.append(0, lengths.take(entries).cumsum()))
 
-    return Speller(spell, speller.width)
+    even = lengths.min() == table.itemsize
+    return Speller(spell, table.itemsize - len(SEPARATOR) if even else None)
 
 
 def _witness_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) -> Speller:
@@ -128,9 +129,9 @@ def _witness_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions
         if dtype.kind != "f":
             digits.write_integers(out[:, :width], values)
         elif len(doubtful := np.flatnonzero(digits.write_floats(out[:, :width], values, style))):
-            distinct = np.unique(values[doubtful])
+            distinct, entries = np.unique(values[doubtful], return_inverse=True)
             exact = np.array([word + SEPARATOR for word in slowly(distinct)], "S")
-            out.view(exact.dtype)[doubtful, 0] = exact[distinct.searchsorted(values[doubtful])]
+            out.view(exact.dtype)[doubtful, 0] = exact[entries]
         return Words(str(out.data, "ascii"), np.arange(0, out.size + 1, out.shape[1]))
 
     return Speller(quickly, width)
@@ -189,15 +190,15 @@ def _most_precise(
     to_text = np.format_float_scientific if scientific else np.format_float_positional
 
     def places(value: Any) -> int:
-        return len(to_text(value, limit).partition("e")[0].partition(".")[2])
+        return len(to_text(value, limit, trim=".").partition("e")[0].partition(".")[2])
 
     for block in blocks:
         if limit is not None and limit <= digits.MAX_PLACES and block.itemsize <= 8:
             decimal = digits.to_decimal(block, limit, scientific=scientific, shortest=True)
             candidates = decimal.doubtful & np.isfinite(block)
             candidates[np.where(decimal.doubtful, limit + 1, decimal.spare).argmin()] = True
-            block = np.unique(block[candidates])
-        best = max(best, *block, key=places)
+            block = block[candidates]
+        best = max(best, *dict.fromkeys(block), key=places)
         if places(best) == limit:
             break
     return best
