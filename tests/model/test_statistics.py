@@ -3,6 +3,7 @@
 import math
 import statistics
 from dataclasses import replace
+from decimal import Decimal
 from fractions import Fraction
 
 import ml_dtypes
@@ -50,7 +51,8 @@ def exact_summary(array):
     if not finite:
         return counts
     exact = list(map(Fraction, finite))
-    mean, std = float(statistics.mean(exact)), statistics.pstdev(exact)
+    mean, variance = float(statistics.mean(exact)), statistics.pvariance(exact)
+    std = float((Decimal(variance.numerator) / variance.denominator).sqrt())
     return replace(counts, min=min(finite), max=max(finite), mean=mean, std=std)
 
 

@@ -120,6 +120,7 @@ def test_integer_limits(dtype):
         np.array(["2020-01-01", "NaT"], "M8[D]"),
         np.array([5, -100], "m8[s]"),
         np.array([(1, 2.5), (30, 4)], "i4,f4"),
+        np.array(["a", "bb"] * 1500, np.dtypes.StringDType()).reshape(60, 50),
         np.array([None, [1, 2], {}], object),
     ],
 )

@@ -105,10 +105,12 @@ class TensorView:
             return np.concatenate([view.read() for view in halves], axis, dtype=self.dtype)
         behind = -sum(reach for reach in reaches if reach < 0)
         storage = self.read_elements(self.offset - behind, span)
+        if self.dtype.hasobject:  # References cannot be viewed as bytes, so they are gathered.
+            return storage.take(behind + np.tensordot(self.strides, np.indices(self.shape), 1))
         # as_strided cannot describe the types of ml_dtypes, so it is shown opaque bytes.
-        raw = storage if storage.dtype.hasobject else storage.view(f"V{storage.itemsize}")
+        raw = storage[behind:].view(f"V{storage.itemsize}")
         steps = [stride * raw.strides[0] for stride in self.strides]
-        return as_strided(raw[behind:], self.shape, steps, writeable=False).view(self.dtype)
+        return as_strided(raw, self.shape, steps, writeable=False).view(self.dtype)
 
     def stretch(self, start: int, stop: int) -> Array:
         """The elements from `start` to `stop` in row-major order, as a flat array."""

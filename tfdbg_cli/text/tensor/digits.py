@@ -42,7 +42,9 @@ class Decimal(NamedTuple):
 def to_decimal(values: Array, places: int, *, scientific: bool, shortest: bool) -> Decimal:
     """Round to `places`, or if `shortest` to as few as tell each value from its neighbours."""
     finite = np.isfinite(values)
-    size = np.abs(np.where(finite, values, 0)).astype(np.float64)
+    bits = f"i{values.itemsize}"  # Multiplying them zeroes NaN and Inf with no branch.
+    size = np.abs(values)
+    size = (size.view(bits) * finite).view(size.dtype).astype(np.float64)
     if scientific:
         whole, exponent = np.zeros(1), np.floor(np.log10(size + (size == 0))).astype(np.intp)
     else:

@@ -71,18 +71,18 @@ def _parse_range(pair: str, text: str) -> tuple[float, float]:
     if pair in ("nan", "nan,nan"):
         return math.nan, math.nan
     try:
-        # Integers stay exact, since a float cannot tell large ones apart.
-        low, high = (
-            int(n) if re.fullmatch(r"[-+]?\d{1,20}", n) else float(n) for n in pair.split(",")
-        )
+        low, high = map(_parse_bound, pair.split(","))
     except ValueError:
         forms = "[low,high], [[a,b],[c,d]] or nan"
         raise UserError(f"cannot read the range {text!r}: write {forms}") from None
     if not low <= high:
-        raise UserError(
-            f"the range [{pair}] holds nothing: give the lower bound first, or just nan"
-        )
+        raise UserError(f"the range {text!r} is empty: give the lower bound first, and nan alone")
     return low, high
+
+
+def _parse_bound(word: str) -> float:
+    # Integers stay exact, since a float cannot tell large ones apart.
+    return int(word) if re.fullmatch(r"[-+]?\d{1,20}", word) else float(word)
 
 
 def _between(real: Array, low: float, high: float, dtype: np.dtype[Any]) -> Array:

@@ -121,20 +121,32 @@ def _witness_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions
     if not _is_plain(options) or dtype.kind == "c" or dtype.itemsize > 8:
         even = all(len(sample) == width for sample in samples)
         return Speller(lambda values: Words.of(slowly(values)), width if even else None)
-    style = _style_of(samples)
+    return Speller(_digit_spelling(width, _style_of(samples), slowly), width)
+
+
+def _digit_spelling(
+    width: int, style: digits.FloatStyle, slowly: Callable[[Array], list[str]]
+) -> Callable[[Array], Words]:
+    """Integers and floats in the usual style, a whole block at a time."""
+
+    def correct(cells: Array, values: Array, doubtful: Array) -> None:
+        is_nan = np.isnan(values)  # Often half of a broken tensor, so worth a short cut.
+        cells[np.flatnonzero(is_nan)] = "nan".rjust(width) + SEPARATOR
+        if len(others := np.flatnonzero(doubtful & ~is_nan)):
+            distinct, entries = np.unique(values[others], return_inverse=True)
+            cells[others] = np.array([word + SEPARATOR for word in slowly(distinct)], "S")[entries]
 
     def quickly(values: Array) -> Words:
         out = np.empty((len(values), width + len(SEPARATOR)), np.uint8)
         out[:, width], out[:, width + 1] = SEPARATOR.encode()
-        if dtype.kind != "f":
+        if values.dtype.kind == "f":
+            doubtful = digits.write_floats(out[:, :width], values, style)
+            correct(out.view(f"S{out.shape[1]}")[:, 0], values, doubtful)
+        else:
             digits.write_integers(out[:, :width], values)
-        elif len(doubtful := np.flatnonzero(digits.write_floats(out[:, :width], values, style))):
-            distinct, entries = np.unique(values[doubtful], return_inverse=True)
-            exact = np.array([word + SEPARATOR for word in slowly(distinct)], "S")
-            out.view(exact.dtype)[doubtful, 0] = exact[entries]
         return Words(str(out.data, "ascii"), np.arange(0, out.size + 1, out.shape[1]))
 
-    return Speller(quickly, width)
+    return quickly
 
 
 def _ask_numpy(values: Array, options: PrintOptions) -> list[str]:
@@ -161,7 +173,9 @@ def _witnesses(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) -> A
         part = np.finfo(dtype).dtype
         real = _witnesses(lambda: (block.real for block in blocks()), part, options)
         imag = _witnesses(lambda: (block.imag for block in blocks()), part, options)
-        return np.stack([real, imag], axis=1).view(dtype.newbyteorder("=")).ravel()
+        paired = np.empty(max(len(real), len(imag)), dtype)
+        paired.real, paired.imag = np.resize(real, len(paired)), np.resize(imag, len(paired))
+        return paired
     found = np.empty(0, dtype)
     for block in blocks():
         found = _extremes(np.concatenate([found, block]))
@@ -174,12 +188,15 @@ def _witnesses(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) -> A
 def _extremes(values: Array) -> Array:
     if values.dtype.kind != "f":
         return values[[values.argmin(), values.argmax()]]
-    is_finite = np.isfinite(values)
-    finite = np.where(is_finite, values, 0)
-    smallness = np.where(finite == 0, -np.inf, -np.abs(finite))
-    kinds = (is_finite, np.signbit(finite), np.isnan(values), values == np.inf, values == -np.inf)
+    finite = values.compress(np.isfinite(values))
+    nonzero = finite.compress(finite != 0)
+    contests = [
+        *((finite, score) for score in (finite, -finite, np.signbit(finite))),
+        (nonzero, -np.abs(nonzero)),
+        *((values, score) for score in (np.isnan(values), values == np.inf, values == -np.inf)),
+    ]
     # Where no element is of some kind, argmax picks the first, and a spare witness does no harm.
-    return values[[score.argmax() for score in (*kinds, finite, -finite, smallness)]]
+    return np.array([group[score.argmax()] for group, score in contests if len(group)])
 
 
 def _most_precise(
