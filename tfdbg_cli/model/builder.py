@@ -47,6 +47,7 @@ class GraphBuilder:
         self.modules: dict[int, str] = {}
         # By tensor.
         self.watches: dict[int, str] = {}
+        self.variables: dict[int, str] = {}
         self.reasons: dict[int, int] = {}
         # By scope.
         self.parameters: dict[int, list[int]] = {}
@@ -85,6 +86,7 @@ class GraphBuilder:
             "tensor.op": tensor_ops,
             "tensor.slot": np.array([key[1] for key in keys], np.int32),
             "tensor.watch": _listed(self.watches, tensors, None),
+            "tensor.variable": _listed(self.variables, tensors, None),
             "tensor.reason": np.array(_listed(self.reasons, tensors, UNKNOWN), np.int32),
             "scope.name": self.scope_names,
             "scope.parameters": _listed(self.parameters, scopes, ()),

@@ -47,6 +47,10 @@ class Dump:
         return max(part.step_count for part in self.parts)
 
     @property
+    def runs(self) -> list[str]:
+        return list(dict.fromkeys(run for part in self.parts for run in part.runs))
+
+    @property
     def problems(self) -> list[Problem]:
         return list(dict.fromkeys(problem for part in self.parts for problem in part.problems))
 
@@ -108,14 +112,19 @@ class Dump:
         return f"no tensor is named {name}{did_you_mean(name, self.tensor_names())}"
 
 
+def in_run(rows: Rows, run: str, name: str) -> Rows:
+    """A run goes by its label, or by any whole folders of it."""
+    codes, runs = rows.labels("run")
+    chosen = [code for code, label in enumerate(runs) if f"/{run.strip('/')}/" in f"/{label}/"]
+    if not chosen:
+        raise UserError(f"{name} has no run {run}; it has {', '.join(runs[:8]) or 'none'}")
+    return rows[np.isin(codes, chosen)]
+
+
 def narrow(rows: Rows, name: str, *, run: str | None = None, **wanted: int | None) -> Rows:
     """Those rows that have the given run, rank, step and iteration. There must be one."""
     if run is not None:
-        codes, runs = rows.labels("run")
-        chosen = [i for i, label in enumerate(runs) if f"/{run}/" in f"/{label}/"]
-        if not chosen:
-            raise UserError(f"{name} has no run {run}; it has {', '.join(runs[:8]) or 'none'}")
-        rows = rows[np.isin(codes, chosen)]
+        rows = in_run(rows, run, name)
     for field in ("rank", "step", "iteration"):
         if (number := wanted.get(field)) is None:
             continue

@@ -15,8 +15,18 @@ from tfdbg_cli.model.table import UNKNOWN, Depth
 IDS_PER_PART = 10**9
 
 LABELS = ("name", "op_type", "dtype", "health", "device", "run", "module")
-COUNTS = ("id", "step", "iteration", "rank", "ndim", "size", "bytes", "inf", *BAD_COUNTS)
-COUNTS += SIGN_COUNTS
+COUNTS = (
+    "id",
+    "step",
+    "iteration",
+    "rank",
+    "ndim",
+    "size",
+    "bytes",
+    "inf",
+    *BAD_COUNTS,
+    *SIGN_COUNTS,
+)
 MEASURES = ("time", "min", "max", "mean", "std", "norm", "max_abs")
 
 # How deeply a stored value must be read for a field. None: only as far as its health needs.

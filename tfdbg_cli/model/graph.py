@@ -48,6 +48,7 @@ class Graph:
     tensor_ops = Entry[Array]("tensor.op")
     tensor_slots = Entry[Array]("tensor.slot")
     tensor_watches = Entry[list[str | None]]("tensor.watch")  # The debug op that recorded it.
+    tensor_variables = Entry[list[str | None]]("tensor.variable")  # The state that it is or sets.
     tensor_reasons = Entry[Array]("tensor.reason")  # Why it may have no rows.
 
     scope_names = Entry[list[str]]("scope.name")

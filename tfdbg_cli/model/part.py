@@ -117,6 +117,11 @@ class Part:
         steps = self.table["step"]
         return int(np.count_nonzero(steps[1:] != steps[:-1]) + (steps[:1] != UNKNOWN).sum())
 
+    @cached_property
+    def start_time(self) -> float | None:
+        time = self.table.at("time", 0) if len(self.table) else np.nan
+        return None if np.isnan(time) else float(time)
+
     def shape_from(self, shape: int, ndim: int, size: int) -> Shape | None:
         """The shape that those three columns describe, with None for each unknown length."""
         if shape != UNKNOWN:

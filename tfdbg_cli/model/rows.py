@@ -92,6 +92,12 @@ class Row:
         return None if reason == UNKNOWN else str(self.part.reasons[reason])
 
     @property
+    def arguments(self) -> dict[str, Any]:
+        """The op's arguments that are not tensors, such as `eps`, where they were recorded."""
+        number = self.part.table.at("arguments", self.index)
+        return {} if number == UNKNOWN else dict(self.part.entries["arguments"][number])
+
+    @property
     def source(self) -> Frame | None:
         """The user's own line that made the op."""
         return self.part.source.user_frame(self.part.graph.op_stacks[self.op])
@@ -206,7 +212,7 @@ class Rows(Sequence[Row]):
         values = np.empty(len(self), object)
         for part, places, rows in self.by_part():
             values[places] = np.fromiter(fields.values(part, field, rows), object, len(rows))
-        return cast(list[Any], values.tolist())
+        return values.tolist()
 
     def records(self, *extra: str) -> list[dict[str, Any]]:
         """The rows as they stand in JSON output."""

@@ -33,6 +33,14 @@ class Stored(IntEnum):
     UNINITIALIZED = 3
 
 
+class Role(IntEnum):
+    """What the program did with a value, where the writer knew."""
+
+    NONE = 0
+    RESULT = 1  # A loss, or something else that the program set out to compute.
+    STATE = 2  # The new contents of a parameter, a buffer or an optimizer's state.
+
+
 class Depth(IntEnum):
     """How far a stored value has been measured."""
 
@@ -46,6 +54,8 @@ DEFAULTS: dict[str, float] = {
     "tensor": UNKNOWN,  # Into the graph's tensors.
     "serial": UNKNOWN,  # Unique in the part, and unchanged as the part grows.
     "hidden": 0,  # Not listed: a write to a variable, or a value derived from another row.
+    "role": Role.NONE,
+    "arguments": UNKNOWN,  # Into "arguments": those of the op's that are not tensors.
     "step": UNKNOWN,
     "iteration": 0,  # How many rows of this name came earlier in the step.
     "time": np.nan,  # Seconds since the epoch.

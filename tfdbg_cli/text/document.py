@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from tfdbg_cli.text.rich import RichTextLines
@@ -16,6 +16,19 @@ class Document(Protocol):
     def num_lines(self) -> int: ...
 
     def slice(self, begin: int, end: int) -> RichTextLines: ...
+
+
+class Lazy:
+    """A known number of lines, and a function that makes any range of them."""
+
+    def __init__(self, count: int, make: Callable[[int, int], RichTextLines]) -> None:
+        self._count, self._make = count, make
+
+    def num_lines(self) -> int:
+        return self._count
+
+    def slice(self, begin: int, end: int) -> RichTextLines:
+        return self._make(min(begin, self._count), min(end, self._count))
 
 
 class Stack:

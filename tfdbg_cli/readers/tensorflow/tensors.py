@@ -132,7 +132,7 @@ def _numbers(tensor: Message, spec: Spec) -> Array:
     if content:
         if tensor.content or dtype.itemsize > 1:
             check_content(spec, len(content))
-        listed = np.frombuffer(content, np.uint8)
+        listed: Array = np.frombuffer(content, np.uint8)
     elif spec.dtype in _LISTS:
         _, field, stored = _LISTS[spec.dtype]
         listed = np.array(getattr(tensor, field)).astype(stored)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from fastcrc.crc32 import iscsi as crc32c
 
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.errors import DamageError
@@ -22,7 +23,6 @@ from tfdbg_cli.readers.tensorflow.records import (
     Bulky,
     Damage,
     Report,
-    crc32c,
     holds_checksum,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message, parse

@@ -71,7 +71,7 @@ class Executions:
         return self._by_execution([numbers[key] for key in keys])
 
     def is_inner_loop(self, turns: Array) -> bool:
-        """Whether these turns only hand a tensor on, as layers do, and neither read data nor learn."""
+        """Whether the turns only hand a tensor on, as layers do, and neither load nor learn."""
         half = (int(turns.max(initial=0)) + 1) / 2
         if len(set(turns[self._is(_MARKS_A_STEP) & (turns >= 0)].tolist())) >= half:
             return False

@@ -58,11 +58,14 @@ class FileSet:
 
     def columns(self, suffix: str) -> Events:
         kind = "execution" if suffix == EXECUTIONS else "trace"
-        events, reader = Events(), EventReader(kind, self._builder, partial(self._note, suffix))
-        with self.skipping_damage(suffix):
-            size = self.size(suffix) or 0
-            events = reader.read(self._path(suffix), size, self._advance, self._jobs)
-        return events
+        reader = EventReader(kind, self._builder, partial(self._note, suffix))
+        try:
+            return reader.read(
+                self._path(suffix), self.size(suffix) or 0, self._advance, self._jobs
+            )
+        except DamageError as error:
+            self.report(suffix, str(error))
+            return Events()
 
     @contextlib.contextmanager
     def skipping_damage(self, suffix: str, offset: int | None = None) -> Iterator[None]:

@@ -70,7 +70,7 @@ def report_dropped_records(
         ):
             message = "the file is empty: its writer was killed, or has not flushed its buffer yet"
         elif has_signs and files.size(suffix) and not files.damage[suffix]:
-            message = f"some {noun} are missing: a circular buffer dropped them, or they were never flushed"
+            message = f"some {noun} are missing: dropped by a circular buffer, or never flushed"
         else:
             continue
         files.report(suffix, message, 0)

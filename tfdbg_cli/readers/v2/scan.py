@@ -49,7 +49,7 @@ def scan(origin: Origin, jobs: int) -> Entries:
     eager_rows, edge_counts, edge_targets = executions.rows(timeline.execution_steps)
     # The two files grow apart, so each numbers its own rows: traces even, executions odd.
     for odd, (suffix, rows) in enumerate(((TRACES, trace_rows), (EXECUTIONS, eager_rows))):
-        rows["serial"] = np.arange(odd, 2 * count_of(rows), 2, np.int32)
+        rows["serial"] = np.arange(odd, 2 * count_of(rows), 2, dtype=np.int32)
         rows["file"] = np.array(builder.files[files.name(suffix)], np.int8)
     places = timeline.traces_before[executions.row_owners] + np.arange(len(executions.row_owners))
     columns = _interleave(trace_rows, eager_rows, places)

@@ -14,6 +14,7 @@ from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.statistics import BAD_COUNTS, Columns, measure
 from tfdbg_cli.model.table import RAW, UNKNOWN, Depth, Health, Stored, as_stored
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.readers.limits import MOST_AXES
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import Cut
@@ -99,9 +100,10 @@ def _summary(mode: Mode, vectors: Array, builder: PartBuilder) -> Columns:
         raise DamageError("a summary holds impossible counts")
     slots = vectors.T.astype(np.int32 if high < 2**31 else np.int64, order="C")
     columns = {name: slot for name, slot in zip(_SLOTS[mode], slots, strict=True) if name}
-    if "dtype" in columns:
-        if columns["dtype"].max() >= len(tensors.DTYPES) or columns["ndim"].max() > 255:
-            raise DamageError("a summary holds an impossible dtype or rank")
+    if "dtype" in columns and (
+        columns["dtype"].max() >= len(tensors.DTYPES) or columns["ndim"].max() > MOST_AXES
+    ):
+        raise DamageError("a summary holds an impossible dtype or rank")
     if mode == Mode.CURT_HEALTH:
         is_bad = columns["health"] != 0
         columns = dict.fromkeys(BAD_COUNTS, np.where(is_bad, UNKNOWN, 0))

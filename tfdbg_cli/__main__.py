@@ -1,0 +1,41 @@
+"""The `tfdbg-cli` process: what is set up and torn down around the shell."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import sys
+
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+
+
+def main() -> None:
+    gc.disable()  # Importing makes many objects and no garbage.
+    try:
+        _import_numpy_without_threads()
+        from tfdbg_cli.frontends.shell import run
+    except KeyboardInterrupt:
+        sys.exit(130)
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    code = run(sys.argv[1:])
+    gc.freeze()  # Spares the interpreter a last collection over the whole index.
+    sys.exit(code)
+
+
+def _import_numpy_without_threads() -> None:
+    """BLAS would start a spinning thread per core. Programs that we launch keep theirs."""
+    if _BLAS_THREADS not in os.environ:
+        os.environ[_BLAS_THREADS] = "1"
+        import numpy  # noqa: F401
+
+        del os.environ[_BLAS_THREADS]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""`info`: what is in this dump, and what is damaged or missing?"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfdbg_cli.analysis import selection
+from tfdbg_cli.commands.registry import command
+from tfdbg_cli.commands.result import Display, Json, Result, text_of
+from tfdbg_cli.commands.row_table import health_of, link_to, place_of
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.table import Stored
+from tfdbg_cli.text.document import Document
+from tfdbg_cli.text.phrases import plural
+from tfdbg_cli.text.rich import MenuItem, RichLine
+
+_MOST_LISTED = 8
+
+
+@command("info", "run_info", "ri")
+def info(session: Session) -> Result:
+    """Say what the dump holds, and what is damaged or missing."""
+    return Info(session.dump)
+
+
+class Info(Result):
+    reports_problems = True
+
+    def __init__(self, dump: Dump) -> None:
+        self.dump = dump
+        self._bad, self._unknown = selection.not_finite(dump.rows)
+        self._values = int(np.count_nonzero(dump.rows.column("stored") == Stored.VALUE))
+        self._devices = list(dict.fromkeys(d for part in dump.parts for d in part.devices))
+        self._ranks = sorted({part.rank for part in dump.parts if part.rank is not None})
+        self._advice = list(dict.fromkeys(line for part in dump.parts for line in part.advice))
+
+    def json(self) -> Json:
+        dump = self.dump
+        return {
+            "path": dump.path,
+            "format": dump.format,
+            "tensors": len(dump.rows),
+            "steps": dump.step_count,
+            "runs": dump.runs,
+            "ranks": self._ranks,
+            "devices": self._devices,
+            "values": self._values,
+            "bad": len(self._bad),
+            "unknown": len(self._unknown),
+            "first_bad": self._bad[0].record() if len(self._bad) else None,
+            "writers": [{"run": p.label, "rank": p.rank, **p.facts} for p in dump.parts],
+            "problems": [problem._asdict() for problem in dump.problems],
+            "advice": self._advice,
+        }
+
+    def document(self, display: Display) -> Document:
+        dump = self.dump
+        steps = f", {plural(dump.step_count, 'step')}" if dump.step_count else ""
+        title = RichLine(dump.path, "bold") + f": {dump.format}, {plural(len(dump.rows), 'tensor')}"
+        lines: list[str | RichLine] = [title + steps]
+        lines += [f"  {name + ':':<12}" + text for name, text in self._facts().items() if len(text)]
+        if dump.problems:
+            lines += ["", RichLine(f"{plural(len(dump.problems), 'problem')}:", "warning")]
+            lines += [f"  {problem}" for problem in dump.problems]
+        if self._advice:
+            lines += [
+                "",
+                "To see more, record again with:",
+                *(f"  {call}" for call in self._advice),
+            ]
+        return text_of(lines)
+
+    def _facts(self) -> dict[str, str | RichLine]:
+        dump, count = self.dump, len(self.dump.rows)
+        bad, unknown = len(self._bad), len(self._unknown)
+        listing = MenuItem(None, "lt -f has_inf_or_nan")
+        health = RichLine(f"{bad:,} with NaN or Inf", ["bad", listing] if bad else None)
+        health += f", {count - bad - unknown:,} finite"
+        if unknown:
+            health += ", " + RichLine(f"{unknown:,} unknown", "unknown")
+        facts: dict[str, str | RichLine] = {"health": health}
+        if bad:
+            first = self._bad[0]
+            where = (place_of(first, with_run=len(dump.runs) > 1), first.source)
+            facts["first bad"] = link_to(first) + " has " + health_of(first)
+            facts["first bad"] += "".join(f", {fact}" for fact in where if fact)
+        facts["values"] = f"stored for {self._values:,} of {count:,}"
+        facts["runs"] = _listed(dump.runs) if len(dump.runs) > 1 else ""
+        facts["ranks"] = _listed(list(map(str, self._ranks)))
+        facts["devices"] = _listed(self._devices)
+        for name in dict.fromkeys(name for part in dump.parts for name in part.facts):
+            values = (str(part.facts[name]) for part in dump.parts if name in part.facts)
+            facts[name.replace("_", " ")] = _listed(list(dict.fromkeys(values)))
+        return facts
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

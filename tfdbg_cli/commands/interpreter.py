@@ -1,0 +1,71 @@
+"""Runs a command, from a typed line or from ready-made words."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import click
+
+from tfdbg_cli.commands import lexer
+from tfdbg_cli.commands.registry import Command, command_named
+from tfdbg_cli.commands.result import Display, Result
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model import progress
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.text.ansi import render
+from tfdbg_cli.text.document import pages
+
+LONGEST_LINE = 100_000
+
+
+class Outcome(NamedTuple):
+    result: Result
+    written_to: str | None = None  # Where a redirect has sent it.
+
+
+def run_line(session: Session, text: str, *, as_json: bool = False) -> Outcome | None:
+    """None for a blank line or a comment. Raises UserError, or Quit for `exit`."""
+    if len(text) > LONGEST_LINE:
+        raise UserError(f"a command may be at most {LONGEST_LINE:,} characters long")
+    line = lexer.split(text)
+    if not line.words:
+        return None
+    command = command_named(line.words[0].text)
+    arguments, redirect = command.read_line(text, line)
+    result = run_command(session, command, arguments)
+    if redirect is None:
+        return Outcome(result)
+    with session.writing(redirect.path, append=redirect.appends) as file:
+        for piece in output(result, as_json=as_json):
+            file.write(piece.encode(errors="backslashreplace"))
+    return Outcome(result, redirect.path)
+
+
+def run_command(session: Session, command: Command, arguments: Sequence[str]) -> Result:
+    if {"-h", "--help"} & set(itertools.takewhile("--".__ne__, arguments)):
+        command, arguments = command_named("help"), command.names[:1]
+    try:
+        with command.make_context(command.name, list(arguments), obj=session) as context:
+            result: Result = command.invoke(context)
+            return result
+    except click.ClickException as error:
+        message = " ".join(error.format_message().split())
+        raise UserError(f"{command.name}: {message}") from None
+
+
+def output(
+    result: Result, *, as_json: bool, color: bool = False, width: int = Display().width
+) -> Iterator[str]:
+    """All of a result, in pieces of bounded size."""
+    if as_json:
+        from tfdbg_cli.commands.json_output import encode
+
+        pieces = itertools.chain(encode(result.json()), "\n")
+    else:
+        document = result.document(Display(width, is_styled=color))
+        pieces = itertools.chain(render(page, color=color) for page in pages(document))
+    for piece in pieces:
+        progress.checkpoint()
+        yield piece

@@ -1,0 +1,160 @@
+"""`pt`: what is its value?"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+import click
+
+from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, pick_options
+from tfdbg_cli.commands.registry import command
+from tfdbg_cli.commands.result import Display, Json, Result, text_of
+from tfdbg_cli.commands.row_table import cell_texts, health_of, place_of, places
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.rows import Row, Rows
+from tfdbg_cli.model.table import Stored
+from tfdbg_cli.text import phrases
+from tfdbg_cli.text.document import Document, Lazy, Stack
+from tfdbg_cli.text.rich import MenuItem, RichLine
+
+
+@command("pt", "print_tensor")
+@click.argument("tensor", type=TENSOR)
+@click.option("-a", "--all", "show_all", is_flag=True, help="Every element, however many.")
+@click.option("-s", "--numeric_summary", is_flag=True, help="Add counts and statistics.")
+@click.option("-r", "--ranges", help="Highlight elements in [lo,hi], in [[a,b],[c,d]], or nan.")
+@click.option("-w", "--write_path", metavar="FILE", help="Save the value as a .npy file.")
+@pick_options
+def print_tensor(
+    session: Session,
+    tensor: str,
+    show_all: bool,
+    numeric_summary: bool,
+    ranges: str | None,
+    write_path: str | None,
+    pick: Pick,
+) -> Result:
+    """Print a tensor's value, or whatever the dump holds in its place.
+
+    TENSOR is name:slot or a row's @ID. Any NumPy basic slice may follow, as in loss:0[0, ::2]. A
+    tensor that was recorded several times is listed, unless an option picks one.
+    """
+    from tfdbg_cli.commands.values import Value
+    from tfdbg_cli.text.tensor import parse_ranges
+
+    dump = session.dump
+    highlight = None if ranges is None else parse_ranges(ranges)
+    reference = Reference.parse(dump, tensor)
+    rows = pick.rows(dump, reference.name)
+    if len(rows) > 1:
+        if write_path is not None:
+            raise UserError(f"{reference.name} has {len(rows)} dumps; pick one with -n or --step")
+        return Choices(reference, rows, " -s" * numeric_summary + " -a" * show_all)
+    row = rows[0]
+    label = _label(dump, row, reference.slices)
+    if row.stored != Stored.VALUE and write_path is None:
+        return Held(row, label, details_of(dump, row))
+    view = reference.apply(row.view())
+    value = Value(view, label, str(row.dtype), row, not reference.slices, details_of(dump, row))
+    value.show_all, value.with_summary, value.ranges = show_all, numeric_summary, highlight
+    if write_path is not None:
+        value.save(session, write_path)
+    return value
+
+
+def _label(dump: Dump, row: Row, slices: str) -> str:
+    """As in tfdbg: with the debug op, and the dump's number if there are several."""
+    same = dump.rows_named(row.name)
+    number = f" (dump #{same.find(row)})" if len(same) > 1 else ""
+    return f"{_watch_key(row)}{slices}{number}"
+
+
+def _watch_key(row: Row) -> str:
+    watch = row.part.graph.tensor_watches[row.tensor]
+    return f"{row.name.removesuffix(f':{watch}')}:{watch}" if watch else row.name
+
+
+def details_of(dump: Dump, row: Row) -> list[str | RichLine]:
+    """Where a row was made, as lines of a heading. Nothing that could go without saying."""
+    details: list[str | RichLine] = []
+    place = place_of(row, with_run=len(dump.runs) > 1)
+    if place and (place != "step 0" or dump.step_count > 1):
+        details.append(f"  at: {place}")
+    if row.source:
+        details.append(f"  op: {row.op_type or phrases.UNKNOWN}, from {row.source}")
+    return details
+
+
+@dataclass(frozen=True)
+class Held(Result):
+    """What the dump holds for a row without a value."""
+
+    row: Row
+    label: str
+    details: list[str | RichLine]
+
+    @property
+    def _explanation(self) -> str:
+        if self.row.stored == Stored.UNINITIALIZED:
+            return "Uninitialized tensor: it had no value yet."
+        return f"No value is stored. {self.row.reason or ''}".strip()
+
+    def json(self) -> Json:
+        held = {"summary": asdict(self.row.summary()), "values": None, "reason": self._explanation}
+        held |= {name: self.row.field(name) for name in ("norm", "max_abs")}
+        return self.row.record() | held
+
+    def document(self, display: Display) -> Document:
+        from tfdbg_cli.text.tensor import summary_lines, tensor_heading
+
+        row, summary = self.row, self.row.summary()
+        text = tensor_heading(
+            self.label, row.dtype or phrases.UNKNOWN, phrases.shape_text(row.shape)
+        )
+        figures = {name: row.field(name) for name in ("size", "norm", "max_abs")}
+        known = [
+            f"  {name}: {phrases.number_text(n)}" for name, n in figures.items() if n is not None
+        ]
+        text.extend(text_of([*known, *self.details, "  health: " + health_of(row), ""]))
+        if summary.zero is not None or summary.min is not None or summary.max is not None:
+            text.append("Numeric summary:")
+            text.extend(summary_lines(summary, None))
+            text.append("")
+        text.append(self._explanation)
+        return text
+
+
+@dataclass(frozen=True)
+class Choices(Result):
+    """The dumps of a tensor that was recorded several times."""
+
+    reference: Reference
+    rows: Rows
+    flags: str
+
+    def json(self) -> Json:
+        from tfdbg_cli.commands.json_output import row_list
+
+        return {"name": self.reference.name, "total": len(self.rows), "rows": row_list(self.rows)}
+
+    def document(self, display: Display) -> Document:
+        head = [f'Tensor "{self.reference.name}" generated {len(self.rows)} dumps:']
+        foot = ["", "Pick one with -n NUMBER, --step N or --iteration N."]
+        columns = places(self.rows)
+        body = Lazy(len(self.rows), lambda begin, end: text_of(self._lines(begin, end, columns)))
+        return Stack(text_of(head), body, text_of(foot))
+
+    def _lines(self, begin: int, end: int, columns: list[str]) -> list[RichLine]:
+        rows = self.rows[begin:end]
+        styles = [phrases.HEALTH_STYLES[health] for health in rows.values("health")]
+        cells = {name: cell_texts(rows, name) for name in ("id", "time", "health", *columns)}
+        lines = []
+        for at, row in enumerate(rows):
+            time = cells["time"][at].replace("]", " ms]")
+            link = MenuItem(None, f"pt {cells['id'][at]}{self.reference.slices}{self.flags}")
+            place = "".join(f"{name} {cells[name][at]}  " for name in columns)
+            title = f"#{begin + at} {time} " + RichLine(_watch_key(row), link)
+            lines.append(title + f"  {place}" + RichLine(cells["health"][at], styles[at]))
+        return lines

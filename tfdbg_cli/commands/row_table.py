@@ -1,0 +1,140 @@
+"""Rows as the columns of a table, for `lt`, for `history` and for the UI."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tfdbg_cli.commands.result import Display
+from tfdbg_cli.model import fields
+from tfdbg_cli.model.rows import Row, Rows
+from tfdbg_cli.model.statistics import BAD_COUNTS
+from tfdbg_cli.text import phrases
+from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
+from tfdbg_cli.text.table import Cells, Heading, Table, screen_width
+
+TITLES = {
+    "time": "t (ms)",
+    "bytes": "Size (B)",
+    "op_type": "Op type",
+    "name": "Tensor name",
+    "iteration": "iter",
+}
+_WIDEST = 64
+_SAMPLE = 64  # Rows, spread over the selection, from which a column's width is judged.
+
+
+def places(rows: Rows) -> list[str]:
+    """The columns that tell these rows' executions apart."""
+    parts = [part for part, _, _ in rows.by_part()]
+    shown = {
+        "run": len({run for part in rows.parts for run in part.runs}) > 1,
+        "rank": any(part.rank is not None for part in parts),
+        "step": any(part.step_count for part in parts),
+        "iteration": bool(rows.column("iteration").any()),
+        "device": any(len(part.devices) > 1 for part in parts)
+        and len(rows.labels("device")[1]) > 1,
+    }
+    return [column for column, is_shown in shown.items() if is_shown]
+
+
+def cell_texts(rows: Rows, column: str) -> list[str]:
+    if column == "health":
+        return list(map(phrases.health_text, *map(rows.values, ("health", *BAD_COUNTS))))
+    if column == "time":
+        starts = [part.start_time for part in rows.parts if part.start_time is not None]
+        elapsed = (rows.numbers("time") - min(starts, default=0)) * 1000
+        return [f"[{ms:.3f}]".replace("[nan]", phrases.UNKNOWN) for ms in elapsed.tolist()]
+    values = rows.values(column)
+    if column == "id":
+        return [f"@{id}" for id in values]
+    texts = {value: _text(column, value) for value in set(values)}
+    return list(map(texts.__getitem__, values))
+
+
+def _text(column: str, value: object) -> str:
+    writers: dict[str, Callable[..., str]] = {
+        "shape": phrases.shape_text,
+        "bytes": phrases.size_text,
+    }
+    if column == "device" and value:
+        return str(value).removeprefix("/job:localhost/replica:0/task:0/device:")
+    return value if isinstance(value, str) else writers.get(column, phrases.number_text)(value)
+
+
+def cell_attrs(rows: Rows, column: str) -> list[FontAttr | None] | None:
+    if column == "health":
+        return [phrases.HEALTH_STYLES[health] for health in rows.values("health")]
+    if column in ("name", "id"):
+        style = ["dim"] if column == "id" else []
+        return [[MenuItem(None, f"pt @{id}"), *style] for id in rows.values("id")]
+    return None
+
+
+def column_width(rows: Rows, column: str) -> int:
+    """Without reading any value, and without formatting every row."""
+    if column in fields.NEEDS:
+        return 10
+    if column in ("name", "op_type", "dtype", "run", "module"):
+        texts = rows.labels(column)[1]
+    else:
+        sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=np.int64)
+        if column == "shape" and len(rows):
+            sample = np.union1d(sample, [rows.column(name).argmax() for name in ("size", "ndim")])
+        texts = cell_texts(rows[sample], column)
+    return min(max(map(screen_width, texts), default=0), _WIDEST)
+
+
+def row_table(
+    rows: Rows,
+    columns: Sequence[str],
+    display: Display,
+    heading_attr: Callable[[str], FontAttr] = lambda column: "bold",
+) -> Table:
+    headings = [
+        Heading(
+            TITLES.get(column, column),
+            column_width(rows, column),
+            column not in (*fields.LABELS, "shape"),
+            heading_attr(column),
+        )
+        for column in columns
+    ]
+
+    def fetch(begin: int, end: int) -> list[Cells]:
+        window = rows[begin:end]
+        window.measure(*columns)
+        return [
+            Cells(
+                cell_texts(window, column),
+                cell_attrs(window, column) if display.is_styled else None,
+            )
+            for column in columns
+        ]
+
+    return Table(headings, len(rows), fetch)
+
+
+def link_to(row: Row) -> RichLine:
+    """The row's name, leading to its value."""
+    return RichLine(row.name, MenuItem(None, f"pt @{row.id}"))
+
+
+def health_of(row: Row) -> RichLine:
+    health = row.health
+    text = phrases.health_text(health, row.nan, row.neg_inf, row.pos_inf)
+    return RichLine(text, phrases.HEALTH_STYLES[health])
+
+
+def place_of(row: Row, *, with_run: bool) -> str:
+    """Such as "rank 1, step 4, iteration 2", with only what applies."""
+    table = row.part.table
+    in_loop = row.iteration or (table["iteration"][table["tensor"] == row.tensor]).any()
+    known = {
+        "run": row.run if with_run else None,
+        "rank": row.rank,
+        "step": row.step,
+        "iteration": row.iteration if in_loop else None,
+    }
+    return ", ".join(f"{name} {value}" for name, value in known.items() if value is not None)

@@ -1,0 +1,59 @@
+"""What the commands of one user share."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from tfdbg_cli.commands.settings import Settings
+from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.readers.opening import open_dump
+from tfdbg_cli.store.atomic import appending, replacing
+
+
+class Session:
+    def __init__(self, path: str | None, *, cache: bool = True, jobs: int | None = None) -> None:
+        self.path = path
+        self.settings = Settings()
+        self.opened: Dump | None = None  # Set once a command has asked for `dump`.
+        self._cache, self._jobs = cache, jobs
+        self._reported: set[Problem] = set()
+
+    @property
+    def dump(self) -> Dump:
+        return self.open_dump() if self.opened is None else self.opened
+
+    def open_dump(self) -> Dump:
+        """Read the session's dump, as it is now."""
+        if self.path is None:
+            raise UserError("this command needs a dump: tfdbg-cli DUMP COMMAND")
+        self.opened = self.open_other(self.path)
+        return self.opened
+
+    def open_other(self, path: str) -> Dump:
+        return open_dump(path, cache=self._cache, jobs=self._jobs)
+
+    def new_problems(self) -> list[Problem]:
+        """Those found since this was last asked. Reading values can turn up more."""
+        problems = self.opened.problems if self.opened is not None else []
+        new = [problem for problem in problems if problem not in self._reported]
+        self._reported.update(new)
+        return new
+
+    @contextlib.contextmanager
+    def writing(self, path: str, *, append: bool = False) -> Iterator[BinaryIO]:
+        """A file for output. If anything fails, a file that was there is left as it was."""
+        target = os.path.expanduser(path)
+        if not path or "\0" in path:
+            raise UserError(f"{path!r} is not a file name")
+        if self.opened is not None and any(part.backing.owns(target) for part in self.opened.parts):
+            raise UserError(f"will not write to {path}: it is part of the dump")
+        try:
+            with (appending if append else replacing)(target) as file:
+                yield file
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,0 +1,1 @@
+"""The ways in. Each is thin, and is imported only when it is used."""

@@ -1,0 +1,115 @@
+"""The options of the program itself, which may stand anywhere among a command's own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from tfdbg_cli.commands.registry import find_command
+from tfdbg_cli.model.errors import UserError
+
+_IGNORED_FLAGS = ("--validate_graph", "--log_usage")  # tfdbg gives them an optional value.
+_UIS = {"curses": "full", "urwid": "full", "full": "full", "readline": "readline"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    dump: str | None
+    words: list[str]  # A command and its arguments.
+    json: bool
+    color: str
+    no_cache: bool
+    jobs: int | None
+    batch: str | None
+    keep_going: bool
+    ui: str | None
+    version: bool
+
+
+@click.command("tfdbg-cli", add_help_option=False, options_metavar="[OPTIONS] DUMP [COMMAND ...]")
+@click.option("--json", is_flag=True, help="Print one JSON object per command.")
+@click.option(
+    "--color",
+    type=click.Choice(["auto", "always", "never"]),
+    default="auto",
+    help="The default is auto: on a terminal, unless NO_COLOR is set.",
+)
+@click.option("--batch", metavar="FILE", help="Run the commands in a file; - is standard input.")
+@click.option("--keep-going", is_flag=True, help="In a batch, go on after an error.")
+@click.option(
+    "--ui",
+    "--ui_type",
+    type=click.Choice(list(_UIS)),
+    metavar="[full|readline]",
+    help="The full screen, or a line prompt.",
+)
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the index cache.")
+@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Use at most N threads.")
+@click.option("--dump_dir", metavar="DUMP", help="Another way to give DUMP.")
+@click.option("--version", is_flag=True, help="Show the version.")
+def launcher(**options: Any) -> None:
+    """A terminal debugger for traced tensors.
+
+    DUMP is a dump's folder, any folder above dumps, or a file. With no command, it opens in a
+    full-screen UI, or prints `info` if the output is not a terminal.
+
+    Exit codes: 0 fine, 1 a fault or a difference was found, 2 wrong usage or unreadable input, 3
+    the dump cannot tell.
+    """
+
+
+def parse(arguments: Sequence[str]) -> Launch:
+    own, words = _separate(list(arguments))
+    try:
+        options = launcher.make_context(launcher.name, own).params
+    except click.ClickException as error:
+        raise UserError(" ".join(error.format_message().split())) from None
+    dump = options.pop("dump_dir")
+    if dump is None and words and words[0] not in ("-h", "--help"):
+        if words[0].startswith("-"):
+            raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
+        if os.path.exists(words[0]) or not find_command(words[0]):
+            dump = words.pop(0)
+    if dump == "":
+        raise UserError("the path of the dump is empty")
+    if options["batch"] is not None and words:
+        raise UserError("give either a command or --batch, not both")
+    return Launch(dump, words, **{**options, "ui": _UIS.get(options["ui"])})
+
+
+def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Ours, and the rest. click's own way to pass options on takes expressions apart."""
+    takes_value = {
+        name: not option.is_flag
+        for option in launcher.params
+        if isinstance(option, click.Option)
+        for name in option.opts
+    }
+    own, rest = [], []
+    while arguments and arguments[0] != "--":
+        argument = arguments.pop(0)
+        name, equals, _ = argument.partition("=")
+        if name in _IGNORED_FLAGS:
+            # A dump opens even where it contradicts its graph, and nothing is ever logged.
+            if not equals and arguments and arguments[0].lower() in ("true", "false"):
+                arguments.pop(0)
+        elif name in takes_value:
+            own.append(argument)
+            if takes_value[name] and not equals and arguments:
+                own.append(arguments.pop(0))
+        else:
+            rest.append(argument)
+    return own, rest + (arguments if rest else arguments[1:])
+
+
+def usage() -> str:
+    from tfdbg_cli.commands.general import command_lines
+    from tfdbg_cli.commands.registry import all_commands
+
+    context = click.Context(launcher, info_name=launcher.name, terminal_width=80)
+    commands = "\n".join(line.text for line in command_lines(list(all_commands())))
+    return f"{launcher.get_help(context)}\n\nCommands:\n{commands}\n"

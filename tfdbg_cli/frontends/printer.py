@@ -1,0 +1,91 @@
+"""Results go to standard output. Progress, warnings and errors go to standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from tfdbg_cli.commands.interpreter import Outcome, output
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.progress import Advance, Watcher
+from tfdbg_cli.text.ansi import render
+from tfdbg_cli.text.rich import RichTextLines
+
+_PIPE_WIDTH = 75  # NumPy's own, so that output does not depend on who runs the command.
+_MOST_WARNINGS = 5
+_PATIENCE_SECONDS = 0.5
+
+
+def wants_color(choice: str, stream: TextIO) -> bool:
+    if choice != "auto":
+        return choice == "always"
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+class Printer:
+    def __init__(self, *, as_json: bool = False, color: str = "auto") -> None:
+        self.as_json, self._color = as_json, color
+
+    def pieces(self, outcome: Outcome) -> Iterator[str]:
+        is_terminal = sys.stdout.isatty()
+        width = (is_terminal and os.get_terminal_size(sys.stdout.fileno()).columns) or _PIPE_WIDTH
+        color = wants_color(self._color, sys.stdout)
+        return output(outcome.result, as_json=self.as_json, color=color, width=width)
+
+    def show(self, outcome: Outcome, session: Session) -> None:
+        try:
+            if outcome.written_to is None:
+                sys.stdout.writelines(self.pieces(outcome))
+                sys.stdout.flush()
+            else:
+                self.remark("", f"Wrote output to {outcome.written_to}")
+        finally:
+            if outcome.result.reports_problems and outcome.written_to is None:
+                session.new_problems()
+            self.warn_of_problems(session)
+
+    def warn_of_problems(self, session: Session) -> None:
+        problems = session.new_problems()
+        for problem in problems[:_MOST_WARNINGS]:
+            self.remark("WARNING: ", str(problem), "warning")
+        if len(problems) > _MOST_WARNINGS:
+            more = f"{len(problems) - _MOST_WARNINGS:,} more; `info` lists every problem"
+            self.remark("WARNING: ", more, "warning")
+
+    def error(self, message: str) -> None:
+        self.remark("ERROR: ", message, "bad")
+
+    def remark(self, lead: str, message: str, style: str = "bold") -> None:
+        text = RichTextLines(lead + message, {0: [(0, len(lead), style)]})
+        sys.stderr.write(render(text, color=wants_color(self._color, sys.stderr)))
+
+
+class ProgressBars(Watcher):
+    """A bar appears only once work has taken a while, so quick work never imports tqdm."""
+
+    @contextlib.contextmanager
+    def task(self, title: str, total: int, unit: str) -> Iterator[Advance]:
+        start, done, lock = time.monotonic(), 0, threading.Lock()
+        bar: Any = None
+
+        def advance(amount: int) -> None:
+            nonlocal bar, done
+            with lock:
+                done += amount
+                if bar is not None:
+                    bar.update(amount)
+                elif time.monotonic() - start > _PATIENCE_SECONDS:
+                    from tqdm import tqdm
+
+                    bar = tqdm(None, title, total, False, initial=done, unit=unit, unit_scale=True)
+
+        try:
+            yield advance
+        finally:
+            if bar is not None:
+                bar.close()

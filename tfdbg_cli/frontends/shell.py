@@ -1,0 +1,96 @@
+"""The command line: picks a front end, and turns every expected failure into one line."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+
+from tfdbg_cli.commands import lexer
+from tfdbg_cli.commands.interpreter import Outcome, run_command, run_line
+from tfdbg_cli.commands.registry import command_named
+from tfdbg_cli.commands.result import FAILED, FINE, Quit
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.frontends.launch import Launch, parse, usage
+from tfdbg_cli.frontends.printer import Printer, ProgressBars
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.progress import Watcher, watched_by
+
+INTERRUPTED = 130
+
+
+def run(arguments: Sequence[str]) -> int:
+    """The exit code."""
+    printer = Printer()
+    try:
+        launch = parse(arguments)
+        printer = Printer(as_json=launch.json, color=launch.color)
+        with watched_by(ProgressBars() if sys.stderr.isatty() else Watcher()):
+            return _dispatch(launch, printer)
+    except Quit:
+        return FINE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _abandon_output()
+        return FINE
+    except UserError as error:
+        printer.error(str(error))
+    except MemoryError:
+        printer.error("out of memory")
+    except OSError as error:
+        _abandon_output()
+        printer.error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
+    return FAILED
+
+
+def _dispatch(launch: Launch, printer: Printer) -> int:
+    session = Session(launch.dump, cache=not launch.no_cache, jobs=launch.jobs)
+    words = ["version"] if launch.version else launch.words
+    if words[:1] in (["-h"], ["--help"]):
+        sys.stdout.write(usage())
+        return FINE
+    if launch.batch is not None:
+        from tfdbg_cli.frontends.batch import run_batch
+
+        return run_batch(session, printer, launch.batch, launch.keep_going)
+    if words:
+        return _run_one(session, printer, words)
+    if launch.dump is None:
+        sys.stderr.write(usage())
+        return FAILED
+    if launch.ui == "readline" or (sys.stdout.isatty() and not launch.json):
+        from tfdbg_cli.frontends.interactive import run_interactive
+
+        return run_interactive(session, printer, launch)
+    return _run_one(session, printer, ["info"])
+
+
+def _run_one(session: Session, printer: Printer, words: list[str]) -> int:
+    """The words as the shell split them, or a whole command line quoted as one."""
+    outcome: Outcome | None
+    try:
+        if len(words) == 1:
+            outcome = run_line(session, words[0], as_json=printer.as_json)
+        elif words[-2] in (">", ">>"):
+            line = f"{lexer.join(*words[:-2])} {words[-2]} {lexer.quote(words[-1])}"
+            outcome = run_line(session, line, as_json=printer.as_json)
+        else:
+            outcome = Outcome(run_command(session, command_named(words[0]), words[1:]))
+    except UserError:
+        printer.warn_of_problems(session)  # Damage may be why a name was not found.
+        raise
+    if outcome is None:
+        raise UserError("the command is empty; see tfdbg-cli --help")
+    try:
+        printer.show(outcome, session)
+    except BrokenPipeError:  # As with `| head`. A verdict still stands.
+        _abandon_output()
+    return outcome.result.exit_code
+
+
+def _abandon_output() -> None:
+    """Otherwise Python tries to flush it again at exit, and complains."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
