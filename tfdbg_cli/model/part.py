@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import map_in_threads
 
 Shape = tuple[int | None, ...]
+Derived = TypeVar("Derived")
 
 _WORTH_A_THREAD = 1 << 18  # Bytes per value.
 
@@ -97,6 +98,13 @@ class Part:
         self.table = Table(entries)
         self.graph = Graph(entries)
         self.source = Source(entries)
+        self._derived: dict[object, Any] = {}
+
+    def derived(self, make: Callable[[Part], Derived]) -> Derived:
+        """`make(self)`, made once. Analyses keep their indexes here."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(Derived, self._derived[make])
 
     @cached_property
     def problems(self) -> list[Problem]:

@@ -17,6 +17,7 @@ _CONTROL_FLOW = re.compile(r".*_(?P<role>body|cond|true|false|branch\d+)_\d+(_gr
 _ROLES = {"While": ("body", "cond"), "If": ("true", "false"), "Case": ("branch",)}
 _CALL = re.compile(r"(.*/)?(?P<type>(Stateful)?PartitionedCall)(_\d+)?")
 _RESULT = re.compile(r"(?P<scope>(.*/)?)Identity(_\d+)?")
+_KEPT_FOR_GRADIENT = ("TensorListPushBack", "OptionalFromValue", "OptionalNone")
 _MOST_OUTPUTS = 1 << 16
 
 
@@ -29,7 +30,8 @@ class Function:
     # Functions first traced inside this one, that no op here is yet known to run.
     unclaimed: list[Function] = field(default_factory=list)
     parameters: list[int] = field(default_factory=list)
-    closing: list[int] = field(default_factory=list)  # The latest unbroken run of Identity ops.
+    results: list[int] = field(default_factory=list)  # So far: the latest run of Identity ops.
+    results_scope: str = ""
     is_closed: bool = False
 
     @property
@@ -61,8 +63,7 @@ class Functions:
                 self.devices[event.device.id] = builder.devices[event.device.name]
         for function in self.by_id.values():
             self._graph.parameters[function.scope] = function.parameters
-            results = [self._graph.tensors[op, 0] for op in function.closing]
-            self._graph.results[function.scope] = results
+            self._graph.results[function.scope] = function.results
 
     def function(self, graph_id: str) -> Function:
         if graph_id not in self.by_id:
@@ -92,32 +93,27 @@ class Functions:
             op = function.ops[record.name] = graph.add_op(record.name, op_type, function.scope)
         graph.types[op], graph.inputs[op] = op_type, inputs
         graph.stacks[op] = self._stacks.number(record.location.frame_ids)
-        for slot in range(min(record.output_count, _MOST_OUTPUTS)) or [NO_OUTPUT]:
-            graph.tensors[op, slot]
+        slots = range(min(record.output_count, _MOST_OUTPUTS)) or [NO_OUTPUT]
+        outputs = [graph.tensors[op, slot] for slot in slots]
         if op_type == "Placeholder":
-            function.parameters.append(graph.tensors[op, 0])
-        self._track_results(function, op, record.name, op_type)
+            function.parameters.append(outputs[0])
+        self._track_results(function, outputs[0], record.name, op_type)
         if roles := _ROLES.get(op_type.removeprefix("Stateless")):
             self._claim_control_flow(function, op, roles)
 
-    def _track_results(self, function: Function, op: int, name: str, op_type: str) -> None:
-        """A function ends in one Identity per result. Gradients add other ops to it later."""
+    def _track_results(self, function: Function, tensor: int, name: str, op_type: str) -> None:
+        """A function ends in one Identity per result. Taking a gradient adds results later."""
         if function.is_closed:
-            return
-        if op_type == "Identity" and (match := _RESULT.fullmatch(name)):
-            scope = match["scope"]
-            function.closing = [
-                *(
-                    o
-                    for o in function.closing
-                    if self._graph.names[o].startswith(f"{scope}Identity")
-                ),
-                op,
-            ]
-        elif op_type == "NoOp" and function.closing:
+            if op_type in _KEPT_FOR_GRADIENT:
+                function.results.append(tensor)
+        elif op_type == "Identity" and (match := _RESULT.fullmatch(name)):
+            if match["scope"] != function.results_scope:
+                function.results, function.results_scope = [], match["scope"]
+            function.results.append(tensor)
+        elif op_type == "NoOp" and function.results:
             function.is_closed = True
         else:
-            function.closing = []
+            function.results = []
 
     def _claim_control_flow(self, function: Function, op: int, roles: tuple[str, ...]) -> None:
         """The graphs of a loop or a branch are recorded just before its op."""
@@ -129,6 +125,8 @@ class Functions:
         function.unclaimed = [inner for inner in function.unclaimed if inner.role not in roles]
         for inner in claimed:
             inner.is_closed = True
+            if inner.role == "body":  # What a loop captures, it returns as it is.
+                inner.results += inner.parameters[len(inner.results) :]
         self._graph.callees[op] = [inner.scope for inner in claimed]
 
     def _input(self, function: Function, name: str) -> int:
@@ -147,5 +145,5 @@ class Functions:
         return [
             other.scope
             for other in self.by_id.values()
-            if other is not function and other.closing and other.role is None
+            if other is not function and other.results and other.role is None
         ]

@@ -1,0 +1,270 @@
+"""Edges across the borders of functions, loops and branches."""
+
+from __future__ import annotations
+
+import bisect
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from tfdbg_cli.analysis.dataflow import NO_ROW, Dataflow, Node
+from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
+from tfdbg_cli.model.part import Part
+
+
+class Link(NamedTuple):
+    node: Node
+    is_inferred: bool = False  # The dump does not record it, but this is the best evidence.
+
+
+class _Activity(NamedTuple):
+    """What ran in one step."""
+
+    scopes: dict[int, list[int]]  # The rows of each.
+    call_rows: list[int]  # Of calls from eager code, which come after their function's rows.
+
+
+class Calls:
+    def __init__(self, part: Part) -> None:
+        self.flow, self._graph = part.derived(Dataflow), part.graph
+        self._callees, self._results = self._graph.op_callees, self._graph.scope_results
+        self._parameters = self._graph.scope_parameters
+        self._activity = lru_cache(maxsize=8)(self._index_activity)
+
+    def sources(self, node: Node) -> list[Link]:
+        """Where a value came from: its operands, or the other side of a border."""
+        op = self.flow.op_of(node.tensor)
+        if self._callees[op] and (returned := self._returned_by(node, op)):
+            return returned
+        if node.tensor in self._parameter_places:
+            return self._passed_to(node)
+        operands = self.flow.operands(node)
+        if self._graph.op_types[op] == "IdentityN":
+            operands = operands[self._slot(node) :][:1]
+        elif self.flow.kind(node) is Kind.COLLECT and not node.is_recorded:
+            operands = [each for operand in operands for each in self._every_execution(operand)]
+        return list(map(Link, operands))
+
+    def sinks(self, node: Node) -> list[Node]:
+        """Where a value went: to its consumers, and across borders."""
+        sinks = []
+        for consumer in self.flow.consumers(node):
+            op = self.flow.op_of(consumer.tensor)
+            if self._callees[op]:
+                sinks += self._received_by(node, consumer, op)
+            elif self._graph.op_types[op] != "IdentityN" or Link(node) in self.sources(consumer):
+                sinks.append(consumer)
+        scope = self.flow.scope(node)
+        for slot in self._result_slots.get(node.tensor, ()):
+            sinks += self._returned_to(node, scope, slot)
+        return list(dict.fromkeys(sinks))
+
+    def is_result(self, node: Node) -> bool:
+        return node.tensor in self._result_slots
+
+    def is_in_function(self, node: Node) -> bool:
+        return self._is_function(self.flow.scope(node))
+
+    def is_unmatched_parameter(self, node: Node) -> bool:
+        """Whether it is an argument of a call whose arguments the dump does not record."""
+        return node.tensor in self._parameter_places and not self._passed_to(node)
+
+    def possible_arguments(self, parameter: Node) -> list[Node]:
+        """What may have been passed: values of the running functions that no recorded op took."""
+        scopes = set(self._activity_at(parameter.at).scopes)
+        if call := self._next_call(parameter.at):
+            scopes.update(self._callees[self.flow.op_of(call.tensor)])
+        scopes.discard(self.flow.scope(parameter))
+        loose = (
+            tensor for scope in sorted(scopes) for tensor in self._loose_tensors.get(scope, ())
+        )
+        return [self.flow.latest(tensor, parameter.at) for tensor in loose]
+
+    @cached_property
+    def nested_functions(self) -> set[int]:
+        """Functions that only other functions can have called."""
+        graph, nested = self._graph, set(self._nested_calls)
+        called = {s for op, scopes in enumerate(self._callees) if op not in nested for s in scopes}
+        functions = {scope for scope, parameters in enumerate(self._parameters) if parameters}
+        pipelines = {s for s in functions if graph.scope_names[s].startswith("Dataset_")}
+        return functions - called - pipelines
+
+    def _returned_by(self, output: Node, op: int) -> list[Link]:
+        slot, kind = self._slot(output), self.flow.kind(output)
+        callees = self._callees[op][:1] if kind is Kind.LOOP else self._callees[op]
+        ran = [scope for scope in callees if self._has_run(scope, output.at)]
+        is_nested = kind is Kind.CALL and not output.is_recorded
+        if kind is Kind.LOOP and not ran:
+            return list(map(Link, self.flow.operands(output)[slot:][:1]))
+        if output.is_recorded and len(ran) > 1:  # Of several traces, the one that ran last.
+            ran = [max(ran, key=lambda scope: self._last_row(scope, output.at))]
+        links = []
+        for scope in ran if ran or is_nested else callees:
+            if 0 <= slot < len(self._results[scope]):
+                result = self.flow.latest(self._results[scope][slot], output.at)
+                nodes = self._every_execution(result) if is_nested else [result]
+                links += [Link(node, kind is Kind.CALL) for node in nodes]
+        return links
+
+    def _passed_to(self, parameter: Node) -> list[Link]:
+        scope, place = self._parameter_places[parameter.tensor]
+        flow = self.flow
+        if scope not in self._control_flow:
+            call = self._next_call(parameter.at)
+            is_caller = call and scope in self._callees[flow.op_of(call.tensor)]
+            return list(map(Link, flow.operands(call)[place:][:1])) if call and is_caller else []
+        op = self._control_flow[scope]
+        is_loop = kind_of_op(self._graph.op_types[op]) is Kind.LOOP
+        tensors = self._graph.op_inputs[op][place + (not is_loop) :][:1]  # After the condition.
+        body = self._callees[op][0]
+        is_first = parameter.is_recorded and not self._has_earlier_row(parameter)
+        if is_loop and not is_first and self._results[body][place:][:1] != [parameter.tensor]:
+            tensors = self._results[body][place:][:1] + tensors
+        return [Link(flow.latest(tensor, parameter.at)) for tensor in tensors]
+
+    def _received_by(self, argument: Node, output: Node, op: int) -> list[Node]:
+        """The parameters that an argument became; or the output, if the inside is unknown."""
+        kind, callees = self.flow.kind(output), self._callees[op]
+        start = self._call_start(output.row) if output.is_recorded else argument.at
+        places = [
+            place - (kind is Kind.BRANCH)
+            for place, operand in enumerate(self.flow.operands(output))
+            if operand.tensor == argument.tensor
+            and (operand.row == argument.row or not output.is_recorded)
+        ]
+        ran = [scope for scope in callees if scope in self._activity_at(start).scopes]
+        if not ran and kind is not Kind.BRANCH:
+            return [output] if kind is Kind.CALL or self._slot(output) in places else []
+        parameters = (self._parameters[scope] for scope in ran or callees)
+        tensors = [own[place] for own in parameters for place in places if 0 <= place < len(own)]
+        return [self.flow.earliest(tensor, start) for tensor in tensors]
+
+    def _returned_to(self, result: Node, scope: int, slot: int) -> list[Node]:
+        flow = self.flow
+        if scope in self._control_flow:
+            op = self._control_flow[scope]
+            is_loop = kind_of_op(self._graph.op_types[op]) is Kind.LOOP
+            if is_loop and scope != self._callees[op][0]:
+                return []  # A loop's condition returns a boolean.
+            for tensor in self._parameters[scope][slot:][:1] if is_loop else ():
+                carried = flow.earliest(
+                    tensor, min(result.at + 1, flow.step_at(result.at).stop - 1)
+                )
+                if carried.is_recorded and carried.row > result.at:
+                    return [carried]
+            return self._outputs(op, slot, result.at)
+        call = self._next_call(result.at)
+        if call and scope in self._callees[op := flow.op_of(call.tensor)]:
+            return self._outputs(op, slot, call.row)
+        return [
+            output
+            for op in self._nested_calls
+            if scope in self._callees[op]
+            for output in self._outputs(op, slot, result.at)
+        ]
+
+    def _outputs(self, op: int, slot: int, at: int) -> list[Node]:
+        slots = self._graph.tensor_slots
+        return [self.flow.earliest(t, at) for t in self._graph.outputs(op) if slots[t] == slot]
+
+    def _every_execution(self, node: Node) -> list[Node]:
+        """Those of the step so far, of the nearest tensor that was recorded."""
+        flow, seen = self.flow, {node}
+        while not node.is_recorded and flow.kind(node) is Kind.COPY:
+            sources = [link.node for link in self.sources(node) if link.node not in seen]
+            if len(sources) != 1:
+                break
+            seen.add(node := sources[0])
+        if not node.is_recorded:
+            return [node]
+        rows = flow.step_at(node.at).rows[node.tensor]
+        return [flow.node(row) for row in rows[: bisect.bisect_right(rows, node.row)]]
+
+    def _slot(self, node: Node) -> int:
+        return int(self._graph.tensor_slots[node.tensor])
+
+    def _has_earlier_row(self, node: Node) -> bool:
+        return self.flow.step_at(node.at).rows[node.tensor][0] < node.row
+
+    def _has_run(self, scope: int, at: int) -> bool:
+        return self._last_row(scope, at) != NO_ROW
+
+    def _last_row(self, scope: int, at: int) -> int:
+        rows = self._activity_at(at).scopes.get(scope, [])
+        place = bisect.bisect_right(rows, at)
+        return rows[place - 1] if place else NO_ROW
+
+    def _next_call(self, at: int) -> Node | None:
+        rows = self._activity_at(at).call_rows
+        place = bisect.bisect_left(rows, at)
+        return self.flow.node(rows[place]) if place < len(rows) else None
+
+    def _call_start(self, row: int) -> int:
+        """The first row after the call before this one."""
+        rows, first_output = (
+            self._activity_at(row).call_rows,
+            row - max(self._slot(self.flow.node(row)), 0),
+        )
+        place = bisect.bisect_left(rows, first_output)
+        return rows[place - 1] + 1 if place else self.flow.step_at(row).start
+
+    def _activity_at(self, row: int) -> _Activity:
+        return self._activity(self.flow.step_at(row).start)
+
+    def _index_activity(self, start: int) -> _Activity:
+        scopes, call_rows = dict[int, list[int]](), []
+        for tensor, rows in self.flow.step_at(start).rows.items():
+            op = self.flow.op_of(tensor)
+            scopes.setdefault(self._graph.op_scopes[op], []).extend(rows)
+            if kind_of_op(self._graph.op_types[op]) is Kind.CALL:
+                call_rows += rows
+        return _Activity({scope: sorted(rows) for scope, rows in scopes.items()}, sorted(call_rows))
+
+    @cached_property
+    def _parameter_places(self) -> dict[int, tuple[int, int]]:
+        return {
+            tensor: (scope, place)
+            for scope, tensors in enumerate(self._parameters)
+            for place, tensor in enumerate(tensors)
+        }
+
+    @cached_property
+    def _result_slots(self) -> dict[int, list[int]]:
+        slots: dict[int, list[int]] = {}
+        for tensors in self._results:
+            for slot, tensor in enumerate(tensors):
+                slots.setdefault(tensor, []).append(slot)
+        return slots
+
+    @cached_property
+    def _control_flow(self) -> dict[int, int]:
+        """The loop or branch op that runs each scope."""
+        types = self._graph.op_types
+        return {
+            scope: op
+            for op, scopes in enumerate(self._callees)
+            for scope in scopes
+            if kind_of_op(types[op]) is not Kind.CALL
+        }
+
+    @cached_property
+    def _nested_calls(self) -> list[int]:
+        """Calls from inside a function. All that is known of one is which outputs were used."""
+        types, scopes = self._graph.op_types, self._graph.op_scopes
+        return [
+            op
+            for op, callees in enumerate(self._callees)
+            if callees and kind_of_op(types[op]) is Kind.CALL and self._is_function(scopes[op])
+        ]
+
+    def _is_function(self, scope: int) -> bool:
+        return bool(self._parameters[scope] or self._results[scope])
+
+    @cached_property
+    def _loose_tensors(self) -> dict[int, list[int]]:
+        loose: dict[int, list[int]] = {}
+        for tensor, op in enumerate(self._graph.tensor_ops.tolist()):
+            scope = self._graph.op_scopes[op]
+            is_used = self.flow.consuming_ops(tensor) or tensor in self._result_slots
+            if self._is_function(scope) and not is_used:
+                loose.setdefault(scope, []).append(tensor)
+        return loose

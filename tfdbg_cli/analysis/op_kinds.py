@@ -1,0 +1,217 @@
+"""All that the analyses know about ops: a neutral kind for each. A framework adds only names."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from functools import cache
+
+
+class Kind(Enum):
+    # Where values enter.
+    CONSTANT = auto()
+    INPUT = auto()
+    UNINITIALIZED = auto()
+    RANDOM = auto()
+    # State. The first operand of the last three is the variable.
+    VARIABLE = auto()
+    READ = auto()
+    ASSIGN = auto()
+    UPDATE = auto()
+    # These move values and compute none.
+    COPY = auto()
+    REARRANGE = auto()  # Every element of the first operand, in other places.
+    PICK = auto()  # Some elements of the first operand.
+    JOIN = auto()  # Elements of any operand.
+    COLLECT = auto()  # Adds an element to a list.
+    SELECT = auto()  # By the first operand, the second or the third.
+    FILL = auto()  # The first operand, or where the second is true, the rest.
+    CLAMP = auto()
+    SWITCH = auto()
+    MERGE = auto()
+    CALL = auto()
+    LOOP = auto()
+    BRANCH = auto()
+    FETCH = auto()
+    # Arithmetic, element by element.
+    CAST = auto()
+    BOUNDED = auto()  # Finite wherever its input is.
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    RECIPROCAL = auto()
+    POWER = auto()
+    EXP = auto()
+    LOG = auto()
+    LOG1P = auto()
+    SQRT = auto()
+    RSQRT = auto()
+    SQRT_GRADIENT = auto()  # The second operand over twice the first.
+    ARC = auto()  # Defined on an interval only.
+    # Arithmetic across elements.
+    SUM = auto()
+    MEAN = auto()
+    EXTREME = auto()
+    MATMUL = auto()
+    NORMALIZE = auto()
+    SOFTMAX = auto()
+    CROSS_ENTROPY = auto()
+    COMPLEX = auto()  # Makes complex numbers, which some writers cannot measure.
+    # The result holds nothing of the operands' values, or is never a float.
+    COMPARE = auto()
+    FINITE_TEST = auto()
+    SHAPE = auto()
+    HANDLE = auto()
+    OTHER = auto()
+
+
+K = Kind
+_TENSORFLOW = {
+    K.CONSTANT: "Const HostConst _EagerConst",
+    K.INPUT: r"Placeholder(V2)? _Arg IteratorGetNext\w* OptionalGetValue QueueDequeue\w* \w*PyFunc\w*",
+    K.UNINITIALIZED: "Empty",
+    K.RANDOM: r"(Stateless|Stateful)?(Random\w+|TruncatedNormal\w*|Multinomial)",
+    K.VARIABLE: "VarHandleOp Variable(V2)?",
+    K.READ: "ReadVariableOp ResourceGather(Nd)?",
+    K.ASSIGN: "Assign AssignVariableOp (Resource)?Scatter(Nd)?Update ResourceStridedSliceAssign",
+    K.UPDATE: r"Assign(Add|Sub)(VariableOp)? (Resource)?(Sparse)?Apply\w+ ResourceScatter\w+",
+    K.COPY: r"""Identity IdentityN Snapshot StopGradient PreventGradient EnsureShape DeepCopy
+        PlaceholderWithDefault CheckNumerics(V2)? (Ref)?(Enter|Exit|NextIteration) _(Host)?Recv""",
+    K.REARRANGE: """Reshape Transpose ExpandDims Squeeze BroadcastTo Tile ReverseV2 Roll
+        TensorList(Stack|FromTensor|ConcatV2) OptionalFromValue""",
+    K.PICK: r"""(Strided)?Slice Gather(V2|Nd)? Unpack SplitV TopKV2 (Matrix)?DiagPart\w*
+        MatrixBandPart TensorList(GetItem|PopBack|Gather) StackPopV2 TensorArray(Read|Gather)V3""",
+    K.JOIN: r"""Concat(V2)? Pack Split Fill (Mirror)?Pad(V2)? OneHot TensorScatterUpdate
+        StridedSliceGrad DynamicStitch""",
+    K.COLLECT: "TensorList(PushBack|SetItem) StackPushV2 TensorArrayWriteV3",
+    K.SELECT: "Select(V2)?",
+    K.CLAMP: "Maximum Minimum ClipByValue Relu6?",
+    K.SWITCH: "(Ref)?Switch",
+    K.MERGE: "(Ref)?Merge",
+    K.CALL: r"(Stateful)?PartitionedCall __(inference|forward|backward)_.*",
+    K.LOOP: "(Stateless)?While",
+    K.BRANCH: "(Stateless)?(If|Case)",
+    K.FETCH: "_Retval",
+    K.CAST: "Cast",
+    K.BOUNDED: "Neg Abs Sign Tanh Sigmoid Sin Cos Atan Erf Floor Ceil Round Softplus Elu LeakyRelu",
+    K.ADD: "Add(V2|N)? BiasAdd",
+    K.SUBTRACT: "Sub",
+    K.MULTIPLY: "Mul Square SquaredDifference MulNoNan",
+    K.DIVIDE: "(Real|Floor)?Div Xdivy FloorMod",
+    K.RECIPROCAL: "Reciprocal Inv",
+    K.POWER: "Pow",
+    K.EXP: "Exp Expm1 Sinh Cosh",
+    K.LOG: "Log",
+    K.LOG1P: "Log1p",
+    K.SQRT: "Sqrt",
+    K.RSQRT: "Rsqrt",
+    K.SQRT_GRADIENT: "SqrtGrad",
+    K.ARC: "Asin Acos Atanh Acosh",
+    K.SUM: "Sum Prod Cumsum Cumprod L2Loss EuclideanNorm (Unsorted)?SegmentSum BiasAddGrad",
+    K.MEAN: "Mean",
+    K.EXTREME: "Max Min MaxPool",
+    K.MATMUL: r"(Batch)?MatMul(V\d)? Einsum (Depthwise)?Conv\w+ _(Mkl\w*)?Fused(MatMul|Conv2D)",
+    K.NORMALIZE: r"FusedBatchNorm\w* LRN",
+    K.SOFTMAX: "(Log)?Softmax",
+    K.CROSS_ENTROPY: "(Sparse)?SoftmaxCrossEntropyWithLogits",
+    K.COMPLEX: r"Complex Conj I?FFT(\dD|ND)? RFFT(\dD|ND)? Eig",
+    K.COMPARE: r"""(Not)?Equal (Less|Greater)(Equal)? Logical\w+ All Any Arg(Max|Min) InTopK\w*
+        Where LoopCond Assert AsString String\w+ PrintV2""",
+    K.FINITE_TEST: "Is(Nan|Inf|Finite)",
+    K.SHAPE: r"""Shape ShapeN Size Rank (Zeros|Ones)Like BroadcastGradientArgs ConcatOffset Range
+        VariableShape InvertPermutation (Var)?IsInitializedOp IsVariableInitialized
+        TensorList(Length|ElementShape) OptionalHasValue RngReadAndSkip""",
+    K.HANDLE: r"""NoOp \w*Dataset(V\d)? \w*Iterator(V\d)? EmptyTensorList TensorListReserve StackV2
+        OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead \w*SummaryWriter""",
+}
+# Without "aten.", "_foreach_" and the underscore that marks an op as in place.
+_PYTORCH = {
+    K.CONSTANT: "full full_like scalar_tensor new_full fill",
+    K.UNINITIALIZED: r"(new_)?empty\w*",
+    K.RANDOM: r"rand\w* normal uniform bernoulli native_dropout multinomial exponential",
+    K.VARIABLE: "Parameter Buffer",
+    K.COPY: "clone detach alias lift_fresh contiguous",
+    K.REARRANGE: r"""view _unsafe_view reshape t transpose permute expand (un)?squeeze repeat flip
+        roll""",
+    K.PICK: r"""slice select index index_select gather embedding split\w* unbind as_strided tri[lu]
+        diagonal topk""",
+    K.JOIN: "cat stack constant_pad_nd (slice|select)_(backward|scatter) index_put scatter",
+    K.SELECT: "where",
+    K.FILL: "masked_fill",
+    K.CLAMP: "clamp(_min|_max)? maximum minimum nan_to_num relu hardtanh",
+    K.CAST: "_to_copy copy",
+    K.BOUNDED: "neg abs sign sgn tanh sigmoid sin cos atan erf floor ceil round softplus gelu silu",
+    K.ADD: "add lerp",
+    K.SUBTRACT: "r?sub",
+    K.MULTIPLY: "mul square addcmul",
+    K.DIVIDE: "div remainder fmod floor_divide",
+    K.RECIPROCAL: "reciprocal",
+    K.POWER: "pow",
+    K.EXP: "exp exp2 expm1 sinh cosh",
+    K.LOG: "log log2 log10",
+    K.LOG1P: "log1p",
+    K.SQRT: "sqrt",
+    K.RSQRT: "rsqrt",
+    K.ARC: "asin acos atanh acosh logit",
+    K.SUM: "sum prod cumsum cumprod norm linalg_vector_norm",
+    K.MEAN: "mean var std nll_loss(2d)?_forward",
+    K.EXTREME: r"a?max a?min max_pool\w+",
+    K.MATMUL: "b?mm addmm baddbmm mv addmv dot matmul linear convolution(_backward)?",
+    K.NORMALIZE: r"native_(layer|batch|group)_norm _native_batch_norm\w*",
+    K.SOFTMAX: r"_(log_|safe_)?softmax logsumexp _scaled_dot_product\w*(?<!backward)",
+    K.COMPARE: r"eq ne [lg][te] logical_\w+ all any arg(max|min) equal nonzero",
+    K.FINITE_TEST: "is(nan|inf|finite|neginf|posinf) _amp_foreach_non_finite_check_and_unscale",
+    K.SHAPE: "(zeros|ones)(_like)? new_(zeros|ones) zero arange",
+}
+
+MOVES = frozenset({
+    K.COPY, K.REARRANGE, K.PICK, K.JOIN, K.COLLECT, K.SELECT, K.FILL, K.SWITCH, K.MERGE,
+    K.CALL, K.LOOP, K.BRANCH, K.FETCH, K.INPUT, K.READ, K.ASSIGN, K.VARIABLE,
+})  # fmt: skip
+ELEMENTWISE = frozenset({
+    K.COPY, K.SELECT, K.FILL, K.CLAMP, K.CAST, K.BOUNDED, K.ADD, K.SUBTRACT, K.MULTIPLY, K.DIVIDE,
+    K.RECIPROCAL, K.POWER, K.EXP, K.LOG, K.LOG1P, K.SQRT, K.RSQRT, K.SQRT_GRADIENT, K.ARC,
+})  # fmt: skip
+# These can fail on ordinary numbers. Other arithmetic fails only by overflowing.
+PARTIAL = frozenset({
+    K.DIVIDE, K.RECIPROCAL, K.POWER, K.LOG, K.LOG1P, K.SQRT, K.RSQRT, K.SQRT_GRADIENT, K.ARC,
+})  # fmt: skip
+WRITES = frozenset({K.ASSIGN, K.UPDATE})
+CARRIES_NO_VALUE = frozenset({K.COMPARE, K.FINITE_TEST, K.SHAPE, K.HANDLE})
+
+_FIRST = slice(1)
+_DATA_OPERANDS = {
+    **dict.fromkeys((K.REARRANGE, K.PICK, K.SWITCH, K.SUM, K.MEAN, K.EXTREME), _FIRST),
+    **dict.fromkeys((K.SELECT, K.ASSIGN, K.UPDATE), slice(1, None)),
+    **dict.fromkeys((*CARRIES_NO_VALUE, K.READ, K.UNINITIALIZED), slice(0)),
+}
+
+
+def data_operands(kind: Kind) -> slice:
+    """The operands whose values can reach the result. The rest are indices, axes or conditions."""
+    return _DATA_OPERANDS.get(kind, slice(None))
+
+
+@cache
+def kind_of_op(op_type: str) -> Kind:
+    name = re.sub(r"^aten\.(_foreach_)?(.*?)_?$", r"\2", op_type)
+    is_pytorch = name != op_type or name in _PYTORCH[K.VARIABLE].split()
+    plain, patterns = _index(is_pytorch)
+    if name in plain:
+        return plain[name]
+    match = patterns.fullmatch(name)
+    return Kind[match.lastgroup] if match and match.lastgroup else K.OTHER
+
+
+@cache
+def _index(is_pytorch: bool) -> tuple[dict[str, Kind], re.Pattern[str]]:
+    table = {
+        kind: names.split() for kind, names in (_PYTORCH if is_pytorch else _TENSORFLOW).items()
+    }
+    plain = {name: kind for kind, names in table.items() for name in names if name.isidentifier()}
+    patterns = {
+        kind: [name for name in names if name not in plain] for kind, names in table.items()
+    }
+    groups = (f"(?P<{kind.name}>{'|'.join(names)})" for kind, names in patterns.items() if names)
+    return plain, re.compile("|".join(groups))
