@@ -75,7 +75,7 @@ DEFAULTS: dict[str, float] = {
     "depth": Depth.NONE,
     "health": Health.UNKNOWN,
     **dict.fromkeys(BAD_COUNTS + SIGN_COUNTS, UNKNOWN),
-    **dict.fromkeys((*MOMENTS, "norm", "max_abs"), np.nan),
+    **dict.fromkeys((*MOMENTS, "norm", "max_abs", "fingerprint"), np.nan),
 }
 MEASURED = ("depth", "health", *BAD_COUNTS, *SIGN_COUNTS, *MOMENTS)
 
