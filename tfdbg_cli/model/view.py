@@ -94,7 +94,7 @@ class TensorView:
         size = self.size
         if size == 0:
             return np.empty(self.shape, self.dtype)
-        if self._is_row_major():
+        if self.is_row_major():
             return self.read_elements(self.offset, size).reshape(self.shape)
         reaches = [s * (n - 1) for s, n in zip(self.strides, self.shape, strict=True)]
         span = sum(map(abs, reaches)) + 1
@@ -117,7 +117,7 @@ class TensorView:
         stop = min(stop, self.size)
         if start >= stop:
             return np.empty(0, self.dtype)
-        if self._is_row_major():
+        if self.is_row_major():
             return self.read_elements(self.offset + start, stop - start)
         inner = self.size // self.shape[0]
         first, last = -(-start // inner), stop // inner  # The whole rows in between.
@@ -139,7 +139,7 @@ class TensorView:
         """The same elements with the axes ordered for the fastest reading."""
         return self.transpose(sorted(range(self.ndim), key=lambda a: -abs(self.strides[a])))
 
-    def _is_row_major(self) -> bool:
+    def is_row_major(self) -> bool:
         expected = 1
         for length, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if length > 1 and stride != expected:

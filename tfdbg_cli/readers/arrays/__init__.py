@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol, cast
 
+from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import natural_key
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.problems import Problem
@@ -14,21 +15,29 @@ from tfdbg_cli.model.statistics import Summary
 from tfdbg_cli.model.table import RAW, Entries
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
+from tfdbg_cli.store.ranges import read_bytes
 
 # The module of this package that reads each kind of file.
-_MODULES = {".npy": "npy", ".npz": "npz", ".safetensors": "safetensors"}
+_MODULES = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".safetensors": "safetensors",
+    **dict.fromkeys((".pt", ".pth", ".bin", ".ckpt"), "torch_save"),
+}
+_TORCH_STARTS = (b"PK\x03\x04", b"\x80")
 
 
 class Item(NamedTuple):
     """One array in a file."""
 
     key: str | None  # None if the file is the array.
-    dtype: str
+    dtype: str | None
     shape: tuple[int, ...]
     offset: int
     length: int
     piece: int = RAW
     summary: Summary | None = None  # If it had to be read anyway.
+    reason: str | None = None  # Why it has neither shape nor value.
 
 
 class Container(Protocol):
@@ -47,6 +56,17 @@ def _suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def _is_wanted(path: str) -> bool:
+    """All sorts of files are named .bin, and one of another sort is no damage."""
+    if _suffix(path) != ".bin":
+        return _suffix(path) in _MODULES
+    try:
+        start = read_bytes(path, 0, 4)
+    except DamageError:
+        return True  # The scan reports it.
+    return not start or start.startswith(_TORCH_STARTS)
+
+
 class Arrays(Format):
     name = "arrays"
     looks_for = f"{', '.join(_MODULES)} files"
@@ -58,7 +78,7 @@ class Arrays(Format):
             os.path.join(folder.relative, name)
             for folder in folders
             for name in folder.files
-            if _suffix(name) in _MODULES
+            if _is_wanted(os.path.join(folder.path, name))
         ]
         files = [top.file(name) for name in sorted(names, key=natural_key)]
         if len(files) == 1:

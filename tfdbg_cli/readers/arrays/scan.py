@@ -10,6 +10,7 @@ from typing import Any
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.builder import GraphBuilder, PartBuilder
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.table import Depth, Entries, Stored, from_records
 from tfdbg_cli.readers.arrays import Item, container_for
@@ -44,6 +45,9 @@ def scan(origin: Origin) -> Entries:
 
 
 def _describe(item: Item, builder: PartBuilder) -> dict[str, Any]:
+    if item.reason:
+        reason = builder.reasons[printable(item.reason)]
+        return {"dtype": item.dtype and builder.dtypes[item.dtype], "reason": reason}
     measured = {**asdict(item.summary), "depth": Depth.EXTREMES} if item.summary else {}
     return {
         **measured,

@@ -1,0 +1,171 @@
+"""Files of torch.save: a pickle that describes tensors, and their storages as raw bytes.
+
+Since PyTorch 1.6 these are the members of a zip archive. Before, they followed one another.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import zipfile
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from tfdbg_cli.model.dtypes import Array, numpy_dtype
+from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.part import Location
+from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.model.table import RAW
+from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.readers.arrays import Item
+from tfdbg_cli.readers.arrays.npz import as_damage, data_offset
+from tfdbg_cli.readers.arrays.pickles import describe
+from tfdbg_cli.readers.arrays.torch_objects import Contents, Opaque, Storage, Tensor
+from tfdbg_cli.readers.format import File
+from tfdbg_cli.readers.limits import checked_size
+from tfdbg_cli.store.ranges import element_reader, read_bytes
+
+LONGEST_PICKLE = 1 << 30
+MOST_BROADCAST = 1 << 32  # Elements of a tensor that is larger than its storage.
+
+_MEMBER = b"PK\x03\x04"
+_MEMBER_NAME = 30  # Where it starts in a member's header.
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_COUNT_BYTES = 8
+
+
+class _Layout(NamedTuple):
+    contents: Contents
+    extents: dict[str, tuple[int, int]]  # The offset and length of each storage.
+    byte_order: str = "little"
+    is_whole: bool = True
+
+
+def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
+    layout = _layout(path, file._replace(name=""))
+    if not layout.is_whole:
+        problems.append(Problem(file.name, file.size, "the archive is cut short"))
+    for number, (key, found) in enumerate(layout.contents.found):
+        if isinstance(found, Opaque):
+            reason = f"It is a pickled {found.maker}, which is never loaded: that could run code."
+            yield Item(key, None if found.holds_numbers else "object", (), 0, 0, reason=reason)
+            continue
+        start, length = layout.extents.get(found.storage.key, (file.size, 0))
+        try:
+            view = _view(path, layout, found)
+            _check_bounds(view, min(length, file.size - start))
+        except DamageError as error:
+            problems.append(Problem(file.name, min(start, file.size), f"{key or 'it'}: {error}"))
+            continue
+        width = view.dtype.itemsize
+        is_raw = view.is_row_major() and not found.flags and layout.byte_order == sys.byteorder
+        place = (start + view.offset * width, view.size * width, RAW if is_raw else number)
+        yield Item(key, found.dtype, found.shape, *place)
+
+
+def decode(path: str, location: Location) -> TensorView:
+    with as_damage():
+        layout = _layout(path, File.of("", os.stat(path)))
+    for _, found in layout.contents.found[location.piece :][:1]:
+        if isinstance(found, Tensor) and found.shape == location.shape:
+            return _view(path, layout, found)
+    raise DamageError(f"{path} has changed since it was opened")
+
+
+def _view(path: str, layout: _Layout, tensor: Tensor) -> TensorView:
+    try:
+        dtype = numpy_dtype(tensor.dtype)
+    except (AttributeError, TypeError):
+        dtype = np.dtype(object)
+    if dtype.kind not in "biufcV" or not dtype.itemsize or "int4" in tensor.dtype:
+        raise DamageError(f"the dtype {tensor.dtype} is not supported")
+    read_stored = element_reader(path, layout.extents.get(tensor.storage.key, (0,))[0], dtype)
+
+    def read_elements(start: int, count: int) -> Array:
+        elements = read_stored(start, count)
+        elements = elements if layout.byte_order == sys.byteorder else elements.byteswap()
+        elements = elements.conj() if "conj" in tensor.flags else elements
+        return -elements if "neg" in tensor.flags and dtype.kind != "b" else elements
+
+    return TensorView(read_elements, dtype, tensor.shape, tensor.strides, tensor.offset)
+
+
+def _check_bounds(view: TensorView, held: int) -> None:
+    size = checked_size(view.shape)
+    reach = sum(s * (n - 1) for s, n in zip(view.strides, view.shape, strict=True)) + 1
+    if size and (view.offset + reach) * view.dtype.itemsize > held:
+        raise DamageError("its values are missing or cut short")
+    if size > max(reach, MOST_BROADCAST):
+        raise DamageError(f"it is broadcast to over {MOST_BROADCAST:,} elements")
+
+
+@lru_cache(maxsize=4)
+def _layout(path: str, state: File) -> _Layout:
+    """The file's state is part of the cache's key."""
+    with as_damage(), open(path, "rb") as stream:
+        start = stream.read(len(_MEMBER))
+        stream.seek(0)
+        if start != _MEMBER:
+            return _legacy_layout(stream)
+        if zipfile.is_zipfile(path):
+            return _zip_layout(path)
+        return _unfinished_layout(path, stream)
+
+
+def _zip_layout(path: str) -> _Layout:
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
+        if "data.pkl" not in members:
+            raise DamageError("not a torch.save file: the archive has no data.pkl")
+        if members["data.pkl"].file_size > LONGEST_PICKLE:
+            raise DamageError(f"its pickle is longer than {LONGEST_PICKLE:,} bytes")
+        contents = Contents(describe(io.BytesIO(archive.read(members["data.pkl"]))))
+        is_big = "byteorder" in members and archive.open(members["byteorder"]).read(4) == b"big"
+    stored = {key: members[f"data/{key}"] for key in contents.storages if f"data/{key}" in members}
+    if any(member.compress_type != zipfile.ZIP_STORED for member in stored.values()):
+        raise DamageError("it was compressed after torch.save wrote it; repack it with `zip -0`")
+    extents = {key: (data_offset(path, member), member.file_size) for key, member in stored.items()}
+    return _Layout(contents, extents, "big" if is_big else "little")
+
+
+def _unfinished_layout(path: str, stream: IO[bytes]) -> _Layout:
+    """A writer that was killed leaves no directory, but the pickle comes first and gives sizes."""
+    member = zipfile.ZipInfo()
+    member.header_offset = 0
+    stream.seek(data_offset(path, member))
+    contents, extents = Contents(describe(stream)), {}
+    position = stream.tell()
+    while (gap := (window := read_bytes(path, position, 1024)).find(_MEMBER)) >= 0:
+        header = window[gap:]
+        if len(header) < _MEMBER_NAME:
+            break
+        name = header[_MEMBER_NAME:][: int.from_bytes(header[26:28], "little")]
+        member.header_offset = position + gap
+        position = data_offset(path, member)
+        key = name.decode(errors="replace").partition("/data/")[2]
+        if key in contents.storages:
+            extents[key] = (position, _bytes_of(contents.storages[key]))
+            position += extents[key][1]
+    return _Layout(contents, extents, is_whole=False)
+
+
+def _legacy_layout(stream: IO[bytes]) -> _Layout:
+    """Five pickles, the last of which lists the storages; then each with its count before it."""
+    if stream.read(1) != b"\x80" or stream.seek(0) or describe(stream) != _LEGACY_MAGIC:
+        raise DamageError("not a torch.save file")
+    _version, _machine, top, keys = (describe(stream) for _ in range(4))
+    contents, extents, position = Contents(top), {}, stream.tell()
+    for key in getattr(keys, "elements", ()):
+        if type(key) is not str or key not in contents.storages:
+            break  # Its width is unknown, and so is the place of those after it.
+        extents[key] = (position + _COUNT_BYTES, _bytes_of(contents.storages[key]))
+        position = sum(extents[key])
+    return _Layout(contents, extents)
+
+
+def _bytes_of(storage: Storage) -> int:
+    return storage.size * numpy_dtype(storage.dtype).itemsize
