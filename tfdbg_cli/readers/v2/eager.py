@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _USES_HANDLE = re.compile(
     r".*VariableOp|Resource.*|TensorList(?!From|Reserve|Scatter|Split).*|Optional(Has|Get)Value"
     r"|IteratorGetNext.*|MakeIterator"
 )
+_USES_VARIABLE = re.compile(r".*VariableOp|Resource.*")
 _MAKES_HANDLE = re.compile(r"VarHandleOp|.*Iterator(V\d)?|.*Dataset(V\d)?")
 _MARKS_A_STEP = re.compile(r"Assign.*|Resource(Apply|Sparse|Scatter).*|.*Grad|IteratorGetNext.*")
 
@@ -40,6 +42,7 @@ class Executions:
         self._types = [str(template.type) for template in self._templates]
         self._stacks = [stacks.number(t.location.frame_ids) for t in self._templates]
         self._own_frames = [stacks.own_frames(stack) for stack in self._stacks]
+        self._inner_frames = [stacks.inner_frames(stack) for stack in self._stacks]
         self.callees = [self._callee(template) for template in range(len(self._templates))]
         self.templates = self._column(events.records, "template")
         self.times = events.records.get("time", np.empty(0))
@@ -61,17 +64,35 @@ class Executions:
         return len(self.templates)
 
     def sites(self, numbers: Interned[object]) -> Array:
-        """A function is one site wherever it is called from; an op is its type and its line."""
+        """A function is one site wherever it is called from; an op is its type and its code."""
+        return self._sites(numbers, self._inner_frames)
+
+    def _sites(self, numbers: Interned[object], places: Sequence[object]) -> Array:
         keys = [
-            self._title(template) if _CALL.fullmatch(op_type) else (op_type, frames[-1:])
-            for template, (op_type, frames) in enumerate(
-                zip(self._types, self._own_frames, strict=True)
-            )
+            self._title(template) if _CALL.fullmatch(op_type) else (op_type, places[template])
+            for template, op_type in enumerate(self._types)
         ]
         return self._by_execution([numbers[key] for key in keys])
 
+    def first_frame_ids(self) -> set[str]:
+        return set(self._templates[self.templates[0]].location.frame_ids) if len(self) else set()
+
     def is_inner_loop(self, turns: Array) -> bool:
-        """Whether the turns only hand a tensor on, as layers do, and neither load nor learn."""
+        """Whether the turns are those of a loop over variables or layers, within one step."""
+        return self._changes_variables(turns) or self._only_hands_on(turns)
+
+    def _changes_variables(self, turns: Array) -> bool:
+        """Every step works on the same variables. An optimizer's own loop takes one at a time."""
+        is_first = np.diff(self._input_owners, prepend=-1) > 0
+        used = is_first & (self._is(_USES_VARIABLE) & (turns >= 0))[self._input_owners]
+        count = int(turns.max(initial=0)) + 1
+        uses = np.unique(self._input_ids[used] * count + turns[self._input_owners[used]])
+        variables, visits = np.unique(uses // count, return_counts=True)
+        visits = visits[np.isin(variables, uses[uses % count > 0] // count)]  # Not only in setup.
+        return 2 * int(np.count_nonzero(2 * visits <= count)) > len(visits)
+
+    def _only_hands_on(self, turns: Array) -> bool:
+        """Layers hand a tensor on from turn to turn, and neither load nor learn."""
         half = (int(turns.max(initial=0)) + 1) / 2
         if len(set(turns[self._is(_MARKS_A_STEP) & (turns >= 0)].tolist())) >= half:
             return False
@@ -121,7 +142,7 @@ class Executions:
         """
         paths, sites = Interned[tuple[Frame, ...]](), Interned[object]()
         path = self._by_execution([paths[frames] for frames in self._own_frames])
-        site = self.sites(sites)
+        site = self._sites(sites, [frames[-1:] for frames in self._own_frames])
         visit = np.cumsum(
             np.concatenate([[0], (path[1:] != path[:-1]) | (steps[1:] != steps[:-1])])
         )

@@ -40,8 +40,24 @@ def report_missing_context(files: FileSet, stacks: Stacks, functions: Functions)
             files.report(suffix, f"the file {state} {_WITHOUT[suffix]}", size)
 
 
+def has_orphaned_frames(
+    files: FileSet, stacks: Stacks, eager_frames: dict[str, float], executions: Executions
+) -> bool:
+    """A frame is written just before the first record that uses it, and is never dropped.
+
+    So one that nothing uses, or that is older than the first execution and not on its stack, was
+    written for an execution that is gone. `eager_frames` are those that no graph op uses.
+    """
+    if files.borrows_program or files.damage["graphs"] or files.damage[EXECUTIONS]:
+        return False
+    start = executions.times[0] if len(executions) else -np.inf
+    older = {id for id, time in eager_frames.items() if 0 < time < start}
+    orphans = stacks.unused_frames() or older - executions.first_frame_ids()
+    return bool(files.size("graphs") and orphans)
+
+
 def report_dropped_records(
-    files: FileSet, stacks: Stacks, executions: Executions, traces: Traces, traces_before: Array
+    files: FileSet, executions: Executions, traces: Traces, traces_before: Array, is_orphaned: bool
 ) -> bool:
     """Whether any were dropped that `circular_buffer_size=-1` would have kept."""
     calls = np.flatnonzero(executions.is_call)
@@ -49,20 +65,21 @@ def report_dropped_records(
     leaves_traces = np.array(
         [c is not None and c.scope in traced_scopes for c in executions.callees], bool
     )
-    is_silent = np.diff(traces_before[calls], prepend=0) == 0
-    silent_calls = int((is_silent & leaves_traces[executions.templates[calls]]).sum())
-    is_whole = not (files.borrows_program or files.damage["graphs"] or files.damage[EXECUTIONS])
-    is_orphaned = is_whole and bool(files.size("graphs")) and stacks.unused_frames() > 0
+    lengths = np.diff(traces_before[calls], prepend=0)
+    silent_calls = int(((lengths == 0) & leaves_traces[executions.templates[calls]]).sum())
+    # A buffer drops the oldest traces, so it has dropped none if the first call is complete.
+    scopes = [c.scope for t in executions.templates[calls[:2]] if (c := executions.callees[t])]
+    starts_whole = len(scopes) == 2 and scopes[0] == scopes[1] and lengths[0] == lengths[1] > 0
 
     dropped = False
     for suffix, noun, count, other, has_signs in (
         (EXECUTIONS, "executions", len(executions), len(traces.tensors), is_orphaned),
         (TRACES, "traces", len(traces.tensors), len(executions), silent_calls > 0),
     ):
-        if count == DEFAULT_BUFFER or (count == other >= 100 and count % 10 == 0):
-            message = (
-                f"exactly {count:,} {noun} are here, so the circular buffer dropped earlier ones"
-            )
+        looks_full = count == DEFAULT_BUFFER or (count == other >= 100 and count % 10 == 0)
+        if looks_full and not (suffix == TRACES and starts_whole and not dropped):
+            message = f"exactly {count:,} {noun} are here, "
+            message += "a sign that the circular buffer dropped earlier ones"
         elif (
             files.size(suffix) == 0
             and (has_signs or not other)

@@ -34,14 +34,16 @@ def scan(origin: Origin, jobs: int) -> Entries:
         eager_events, trace_events = files.columns(EXECUTIONS), files.columns(TRACES)
     modes = {mode_of(event) for event in eager_events.templates + trace_events.templates}
 
+    eager_frames = stacks.unused_frames()
     executions = Executions(eager_events, stacks, functions, builder)
     trace_rows = _trace_rows(trace_events, functions, builder)
     scope_of = np.array([builder.graph.scopes[key[0]] for key in builder.graph.tensors], np.int32)
     traces = Traces(trace_rows["tensor"], trace_rows["time"], scope_of)
     timeline = build_timeline(executions, traces, {f.scope: f for f in functions.by_id.values()})
     losses.report_missing_context(files, stacks, functions)
+    is_orphaned = losses.has_orphaned_frames(files, stacks, eager_frames, executions)
     dropped = losses.report_dropped_records(
-        files, stacks, executions, traces, timeline.traces_before
+        files, executions, traces, timeline.traces_before, is_orphaned
     )
     del traces
 

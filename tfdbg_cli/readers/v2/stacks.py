@@ -22,14 +22,17 @@ class Stacks:
         self._builder = builder
         paths = _read_paths(files, builder)
         self._frames: dict[str, int] = {}
+        self._times: dict[str, float] = {}
         for event in files.events("stack_frames"):
             place = event.frame.place
             frame = Frame(paths.get(place.file, ""), place.line, printable(place.function))
             self._frames[event.frame.id] = builder.frames[frame]
+            self._times[event.frame.id] = event.wall_time
         self._listed = list(builder.frames)
         self.has_unknown_files = any(not frame.file for frame in self._listed)
         self._numbers: dict[tuple[str, ...], int] = {}
         self._own: dict[int, tuple[Frame, ...]] = {UNKNOWN: ()}
+        self._inner: dict[int, tuple[int, ...]] = {UNKNOWN: ()}
         self.has_dangling_ids = False
 
     def number(self, frame_ids: Iterable[str]) -> int:
@@ -41,15 +44,21 @@ class Stacks:
             number = UNKNOWN if UNKNOWN in frames or not frames else self._builder.stacks[frames]
             self._numbers[key] = number
             if number not in self._own:
-                self._own[number] = tuple(own_frames(self._listed[frame] for frame in frames))
+                own = tuple(own_frames(self._listed[frame] for frame in frames))
+                depth = frames[::-1].index(self._builder.frames[own[-1]]) + 1 if own else 0
+                self._own[number], self._inner[number] = own, frames[-depth:]
         return self._numbers[key]
 
     def own_frames(self, stack: int) -> tuple[Frame, ...]:
         return self._own[stack]
 
-    def unused_frames(self) -> int:
-        """How many frames are on no stack so far. Each was written for some record."""
-        return len(self._frames.keys() - set().union(*self._numbers))
+    def inner_frames(self, stack: int) -> tuple[int, ...]:
+        """From the user's own line inwards: what tells apart the ops of one `model.fit`."""
+        return self._inner[stack]
+
+    def unused_frames(self) -> dict[str, float]:
+        """Those on no stack so far. Each was written for some record, at the time given."""
+        return {id: self._times[id] for id in self._times.keys() - set().union(*self._numbers)}
 
 
 def _read_paths(files: FileSet, builder: PartBuilder) -> dict[int, str]:
