@@ -9,7 +9,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -26,7 +26,10 @@ from tfdbg_cli.readers.arrays.npy import LONGEST_HEADER, Header, read_header
 from tfdbg_cli.readers.format import File
 from tfdbg_cli.store.ranges import read_bytes
 
-_LOCAL_HEADER = struct.Struct("<26xHH")  # It ends in the lengths of the name and the extra field.
+# Magic, method, CRC, packed and unpacked size, and the lengths of the name and the extra field.
+_LOCAL_HEADER = struct.Struct("<4s4xH4xIIIHH")
+_LOCAL_MAGIC = b"PK\3\4"
+_ZIP64_SIZES = struct.Struct("<4xQQ")  # The extra field that NumPy gives every member.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
 
 
@@ -39,49 +42,105 @@ def as_damage() -> Iterator[None]:
         *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
         *(OSError, EOFError, ValueError, RuntimeError, OverflowError),
     ) as error:
-        raise DamageError(f"the zip archive is damaged ({error or 'cut short'})") from error
+        raise DamageError(f"the zip archive is damaged ({str(error) or 'cut short'})") from error
 
 
 def data_offset(path: str, member: zipfile.ZipInfo) -> int:
-    lengths = _LOCAL_HEADER.unpack(read_bytes(path, member.header_offset, _LOCAL_HEADER.size))
-    return member.header_offset + _LOCAL_HEADER.size + int(sum(lengths))
+    return _local_header(path, member.header_offset)[1]
 
 
 def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
-    with as_damage(), zipfile.ZipFile(path) as archive:
-        for number, member in enumerate(archive.infolist()):
-            try:
-                if not member.is_dir():
-                    yield _read_item(path, archive, number, file.size)
-            except DamageError as error:
-                message = f"{member.filename}: {error}"
-                problems.append(Problem(file.name, member.header_offset, message))
+    for member in _members(path, file, problems):
+        try:
+            if not member.filename.endswith("/"):
+                yield _read_item(path, member, file.size)
+        except DamageError as error:
+            offset = max(member.header_offset, 0)
+            problems.append(Problem(file.name, offset, f"{member.filename}: {error}"))
 
 
-def _read_item(path: str, archive: zipfile.ZipFile, number: int, archive_size: int) -> Item:
+def _members(path: str, file: File, problems: list[Problem]) -> list[zipfile.ZipInfo]:
+    """The directory is at the end. If that is lost, each member's own header leads to the next."""
+    with contextlib.suppress(DamageError), as_damage(), zipfile.ZipFile(path) as archive:
+        listed = archive.infolist()
+        if len(listed) >= _announced_count(path, file.size):
+            return listed
+    members, offset = [], 0
+    with contextlib.suppress(DamageError), as_damage():
+        while True:
+            member, start = _local_header(path, offset)
+            members.append(member)
+            offset = min(start + member.compress_size, file.size)
+    if not members:
+        raise DamageError("not a .npz file, or its start is damaged")
+    message = "the archive's directory is cut short or damaged, so any later arrays are lost"
+    problems.append(Problem(file.name, offset, message))
+    return members
+
+
+def _announced_count(path: str, size: int) -> int:
+    """By the closing record. Where a damaged entry swallows others, zipfile does not notice."""
+    record = read_bytes(path, size - 22, 22)
+    return int.from_bytes(record[10:12], "little") if record.startswith(b"PK\5\6") else 0
+
+
+def _local_header(path: str, offset: int) -> tuple[zipfile.ZipInfo, int]:
+    """A member as its own header describes it, and where its data start."""
+    fields = _LOCAL_HEADER.unpack(read_bytes(path, offset, _LOCAL_HEADER.size))
+    magic, method, checksum, packed, size, name_length, extra_length = fields
+    if magic != _LOCAL_MAGIC:
+        raise DamageError("its header in the archive is damaged")
+    rest = read_bytes(path, offset + _LOCAL_HEADER.size, name_length + extra_length)
+    if size == 0xFFFFFFFF:
+        size, packed = _ZIP64_SIZES.unpack_from(rest, name_length)
+    member = zipfile.ZipInfo(rest[:name_length].decode(errors="replace"))
+    member.header_offset, member.compress_type, member.CRC = offset, method, checksum
+    member.compress_size, member.file_size = packed, size
+    return member, offset + _LOCAL_HEADER.size + name_length + extra_length
+
+
+def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
     """Reads all of it, since only that checks its CRC, and measures it on the way."""
-    member = archive.infolist()[number]
     if member.file_size > _MOST_INFLATION * archive_size:
         raise DamageError(f"it claims {member.file_size:,} bytes, which the archive cannot hold")
-    with as_damage(), archive.open(member) as stream:
-        header, view = _open_member(stream, member.file_size)
-        summary = summarize(view, thorough=False)
-        while stream.read(1 << 20):
-            progress.checkpoint()
-        is_raw = header.is_raw and member.compress_type == zipfile.ZIP_STORED
-        offset = data_offset(path, member) + header.length
-    key, piece = member.filename.removesuffix(".npy"), RAW if is_raw else number
-    return Item(key, header.dtype_name, header.shape, offset, member.compress_size, piece, summary)
+    with as_damage():
+        local, start = _local_header(path, member.header_offset)
+        if local.filename != member.filename and member.filename.isascii():
+            raise DamageError(f"its own header calls it {local.filename}")
+        with _open(path, start, member) as stream:
+            header, view = _view(stream, member.file_size)
+            summary = summarize(view, thorough=False)
+            while stream.read(1 << 20):
+                progress.checkpoint()
+    key, piece = member.filename.removesuffix(".npy"), member.compress_type
+    if header.is_raw and member.compress_type == zipfile.ZIP_STORED:
+        start, piece = start + header.length, RAW
+    return Item(key, header.dtype_name, header.shape, start, member.compress_size, piece, summary)
 
 
 def decode(path: str, location: Location) -> TensorView:
-    # The member keeps the file open for as long as the view lives.
-    with as_damage(), zipfile.ZipFile(path) as archive:
-        member = archive.infolist()[location.piece]
-        return _open_member(archive.open(member), member.file_size)[1]
+    """The piece is the compression method, so the directory need not be read again."""
+    member = zipfile.ZipInfo()
+    member.compress_type, member.compress_size = location.piece, location.length
+    # The scan has checked the size and the CRC. Without the attribute, zipfile will not seek.
+    member.file_size, member.CRC = 1 << 62, None  # type: ignore[assignment]
+    with as_damage():
+        return _view(_open(path, location.offset, member), member.file_size)[1]
 
 
-def _open_member(stream: IO[bytes], size: int) -> tuple[Header, TensorView]:
+def _open(path: str, start: int, member: zipfile.ZipInfo) -> IO[bytes]:
+    """The file stays open for as long as the stream lives."""
+    file = open(path, "rb")  # noqa: SIM115
+    try:
+        file.seek(start)
+        stream = zipfile.ZipExtFile(file, "r", member, close_fileobj=True)
+    except BaseException:
+        file.close()
+        raise
+    return cast(IO[bytes], stream)
+
+
+def _view(stream: IO[bytes], size: int) -> tuple[Header, TensorView]:
     header, lock = read_header(stream.read(LONGEST_HEADER), size), threading.Lock()
 
     def read_elements(start: int, count: int) -> Array:
