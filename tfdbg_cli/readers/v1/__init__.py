@@ -42,7 +42,7 @@ class SessionDumps(Format):
             files += [root.file(prefix + name) for name in metadata]
             for device in devices:
                 files += _files_below(root.path, prefix + device)
-        return [Origin(root.path, "", files, root.label) for root, files in sessions.values()]
+        return [Origin(top.path, "", files, top.label) for top, files in sessions.values() if files]
 
     def scan(self, origin: Origin, jobs: int) -> Entries:
         from tfdbg_cli.readers.v1.scan import scan

@@ -18,7 +18,7 @@ from tfdbg_cli.store.ranges import read_bytes
 
 _METADATA = re.compile(METADATA_PREFIX + r"\w*_(\d{1,18})(-\d+)?")
 _GRAPH = re.compile(r"_tfdbg_graph_(hash\d+_)?(\d{1,18})(-\d+)?")
-_TENSOR = re.compile(r"_\d+_Debug[A-Za-z]+_(\d{1,18})(-\d+)?\Z")
+_TENSOR = re.compile(r"_\d+_Debug[A-Za-z0-9]+_(\d{1,18})(-\d+)?\Z")
 
 Stamped = tuple[int, str, File]  # Microseconds, the device's folder, and the file.
 
@@ -55,7 +55,13 @@ def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
         own = [
             _begin_run(origin, folder, stamped, problems) for stamped in sorted(metadata[folder])
         ]
-        own = own or [Run(folder, min(graphs[folder] + tensors[folder])[0])]
+        if not own:
+            own = [Run(folder, min(graphs[folder] + tensors[folder])[0])]
+            message = f"the {METADATA_PREFIX}* file is missing, so all files count as one step"
+            problems.append(Problem(folder, None, message, False))
+        elif not (graphs[folder] or tensors[folder]):
+            message = f"no {DEVICE_PREFIX}* folder holds a file, so the run's tensors are lost"
+            problems.append(Problem(folder, None, message))
         _distribute(own, sorted(graphs[folder]), sorted(tensors[folder]))
         runs += own
     return sorted(runs, key=lambda run: (run.start, run.label))

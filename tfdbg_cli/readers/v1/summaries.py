@@ -55,7 +55,7 @@ def numeric_summary(
 
 def _discount_bounds(record: Record, settings: dict[str, str], may_be_infinite: bool) -> str:
     """With bounds, finite elements count as infinite. Keep only the counts that are certain."""
-    lower, upper = (float(settings.get(f"{side}_bound", "nan")) for side in ("lower", "upper"))
+    lower, upper = (_float32(settings.get(f"{side}_bound", "nan")) for side in ("lower", "upper"))
     explanation = ""
     for count, is_passed, side in (
         ("neg_inf", record["min"] <= lower, f"at or below the lower bound {lower:g}"),
@@ -67,3 +67,11 @@ def _discount_bounds(record: Record, settings: dict[str, str], may_be_infinite: 
             record[count] = None if record[count] > 1 and may_be_infinite else 0
             record |= dict.fromkeys(SIGN_COUNTS)
     return explanation
+
+
+def _float32(text: str) -> float:
+    """A bound exactly as the op held it. An element may lie between that and its decimal form."""
+    try:
+        return float(np.float32(text))
+    except ValueError:
+        raise DamageError(f"its debug op has the impossible bound {text!r}") from None
