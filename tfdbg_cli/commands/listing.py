@@ -20,6 +20,7 @@ from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import in_run
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import RECORD_FIELDS, Rows
+from tfdbg_cli.model.table import UNKNOWN
 from tfdbg_cli.text.document import Document, Stack
 from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
 
@@ -109,11 +110,13 @@ class Listing(Result):
         if request.filter_exclude_node_names and not request.tensor_filter:
             raise UserError("lt: -fenn works only together with -f")
         unjudged, named = [], {request.sort_by}
-        for field in ("step", "rank"):
-            if span := getattr(request, field):
-                rows = rows[selection.in_span(rows, field, span)]
         if request.run is not None:
             rows = in_run(rows, request.run, "the dump")
+        if request.rank:
+            rows = rows[selection.in_span(rows, "rank", request.rank)]
+        if request.step:  # After those, so that -1 is the last step of what they chose.
+            unjudged.append(rows[rows.column("step") == UNKNOWN])
+            rows = rows[selection.in_span(rows, "step", request.step)]
         if pattern := request.node_name_filter:
             rows = rows[selection.having(rows, "name", partial(selection.name_matches, pattern))]
         if pattern := request.filter_exclude_node_names:

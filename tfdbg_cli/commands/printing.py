@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 import click
 
+from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, pick_options
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
@@ -51,12 +52,13 @@ def print_tensor(
     if len(rows) > 1:
         if write_path is not None:
             raise UserError(f"{reference.name} has {len(rows)} dumps; pick one with -n or --step")
-        return Choices(reference, rows, " -s" * numeric_summary + " -a" * show_all)
+        flags = " -s" * numeric_summary + " -a" * show_all
+        return Choices(reference, rows, flags + (f" -r {lexer.quote(ranges)}" if ranges else ""))
     row = rows[0]
-    label = _label(dump, row, reference.slices)
     if row.stored != Stored.VALUE and write_path is None:
-        return Held(row, label, details_of(dump, row))
-    view = reference.apply(row.view())
+        # What is held describes the whole tensor, so the label must not claim a slice.
+        return Held(row, _label(dump, row, ""), details_of(dump, row))
+    view, label = reference.apply(row.view()), _label(dump, row, reference.slices)
     value = Value(view, label, str(row.dtype), row, not reference.slices, details_of(dump, row))
     value.show_all, value.with_summary, value.ranges = show_all, numeric_summary, highlight
     if write_path is not None:

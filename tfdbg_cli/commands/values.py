@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import BinaryIO
@@ -13,7 +14,7 @@ from tfdbg_cli.analysis.elements import Position, find, is_not_finite
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.dtypes import Array, kind_of, widen
+from tfdbg_cli.model.dtypes import Array, is_exact, kind_of, widen
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import RECORD_FIELDS, Row
 from tfdbg_cli.model.statistics import BAD_COUNTS, Summary, is_measurable, summarize
@@ -77,7 +78,8 @@ class Value(Result):
 
     def json(self) -> Json:
         summary = self.summary(thorough=self._is_affordable)
-        fits = self.show_all or self.view.size <= MOST_IN_JSON
+        # An empty tensor can still take a great many empty lists.
+        fits = self.show_all or math.prod(filter(None, self.view.shape)) <= MOST_IN_JSON
         data = self._record(summary) | {"summary": asdict(summary)}
         data["first_bad"] = self.first_bad(summary)
         if self.ranges:
@@ -96,8 +98,7 @@ class Value(Result):
         return {**origin, "name": origin["name"] or self.label, **shown}
 
     def _counts(self, summary: Summary) -> dict[str, int | None]:
-        is_text = self.dtype == "string"
-        return {name: 0 if is_text else getattr(summary, name) for name in BAD_COUNTS}
+        return {name: 0 if is_exact(self.dtype) else getattr(summary, name) for name in BAD_COUNTS}
 
     def _health(self, summary: Summary) -> str | None:
         return "bad" if summary.bad else None if None in self._counts(summary).values() else "ok"

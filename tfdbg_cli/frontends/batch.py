@@ -30,6 +30,7 @@ def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -
                     printer.show(outcome, session)
                     code = max(code, outcome.result.exit_code, key=_BY_SEVERITY.index)
             except UserError as error:
+                printer.warn_of_problems(session)
                 printer.error(f"{name}:{number}: {error}")
                 code = FAILED
                 if not keep_going or len(line) > LONGEST_LINE or "\0" in line:

@@ -49,7 +49,7 @@ def _dispatch(launch: Launch, printer: Printer) -> int:
     session = Session(launch.dump, cache=not launch.no_cache, jobs=launch.jobs)
     words = ["version"] if launch.version else launch.words
     if words[:1] in (["-h"], ["--help"]):
-        sys.stdout.write(usage())
+        print(usage(), end="", flush=True)
         return FINE
     if launch.batch is not None:
         from tfdbg_cli.frontends.batch import run_batch
@@ -78,8 +78,10 @@ def _run_one(session: Session, printer: Printer, words: list[str]) -> int:
             outcome = run_line(session, line, as_json=printer.as_json)
         else:
             outcome = Outcome(run_command(session, command_named(words[0]), words[1:]))
-    except UserError:
+    except UserError as error:
         printer.warn_of_problems(session)  # Damage may be why a name was not found.
+        if "unexpected extra" in str(error) and session.path is None:
+            raise UserError(f"{error}; the dump goes first: tfdbg-cli DUMP COMMAND") from None
         raise
     if outcome is None:
         raise UserError("the command is empty; see tfdbg-cli --help")

@@ -32,6 +32,9 @@ class Dump:
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
 
+    def __contains__(self, name: str) -> bool:
+        return len(self.rows_named(name)) > 0
+
     def __getitem__(self, name: str) -> Row:
         rows = self.find(name)
         if len(rows) > 1:

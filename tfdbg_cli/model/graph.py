@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.names import SCOPE_SEPARATOR, unqualified
+from tfdbg_cli.model.names import SCOPE_SEPARATOR
 from tfdbg_cli.model.table import Entries
 
 Value = TypeVar("Value")
@@ -107,6 +107,8 @@ class Graph:
         ops = defaultdict(list)
         for op, name in enumerate(self.op_names):
             ops[name].append(op)
-            if SCOPE_SEPARATOR in name:
-                ops[unqualified(name)].append(op)
+            if SCOPE_SEPARATOR in name:  # It may also be part of the op's own name.
+                bare = name.removeprefix(self.scope_name(op) + SCOPE_SEPARATOR)
+                if bare != name:
+                    ops[bare].append(op)
         return dict(ops)

@@ -103,5 +103,7 @@ def _walk(top: str, problems: list[Problem]) -> Iterator[Folder]:
 def _list(path: str, relative: str) -> Folder:
     with os.scandir(path) as scan:
         entries = sorted(scan, key=lambda entry: natural_key(entry.name))
+    # A link that leads nowhere, or back to itself, is neither a file nor a folder.
+    entries = [entry for entry in entries if not entry.is_symlink() or os.path.exists(entry)]
     files = [e.name for e in entries if e.is_file() and not e.name.startswith("._")]
     return Folder(path, relative, files, [entry.name for entry in entries if entry.is_dir()])
