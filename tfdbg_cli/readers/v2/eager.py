@@ -139,29 +139,31 @@ class Executions:
 
         An op is the nth of its type in a visit to a line, so it is the same in every step. A line
         reached by several call paths in a step has ops for each. Coming back to it is an iteration.
+        Calls of a function from several lines, or of several traces, are ops that share a name.
         """
         paths, sites = Interned[tuple[Frame, ...]](), Interned[object]()
         path = self._by_execution([paths[frames] for frames in self._own_frames])
-        site = self._sites(sites, [frames[-1:] for frames in self._own_frames])
+        lines, variants = [frames[-1:] for frames in self._own_frames], Interned[object]()
+        site = self._sites(sites, lines)
+        variant = self._by_execution([variants[k] for k in zip(self._types, lines, strict=True)])
         visit = np.cumsum(
             np.concatenate([[0], (path[1:] != path[:-1]) | (steps[1:] != steps[:-1])])
         )
         ordinal = occurrences(site, visit)
         route = _arrival_order(site, path, steps)
-        _, firsts, codes = np.unique(
-            (route * len(sites) + site) * (int(ordinal.max()) + 1) + ordinal,
-            return_index=True,
-            return_inverse=True,
-        )
-        graph, taken = self._builder.graph, Counter[str]()
+        namesake = (route * len(sites) + site) * (int(ordinal.max()) + 1) + ordinal
+        keys = namesake * len(variants) + variant
+        _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+        graph, taken, names = self._builder.graph, Counter[str](), dict[int, str]()
         ops, first_runs = np.empty(len(firsts), np.int64), {}
         titles = list(map(self._title, range(len(self._templates))))
         for code in np.argsort(firsts).tolist():
             template = self.templates[firsts[code]]
-            title = titles[template]
-            name = f"{title}_{taken[title]}" if taken[title] else title
-            taken[title] += 1
-            ops[code] = op = graph.add_op(name, self._types[template], scope)
+            title, key = titles[template], int(namesake[firsts[code]])
+            if key not in names:
+                names[key] = f"{title}_{taken[title]}" if taken[title] else title
+                taken[title] += 1
+            ops[code] = op = graph.add_op(names[key], self._types[template], scope)
             graph.stacks[op], first_runs[op] = self._stacks[template], int(firsts[code])
         self._link_callees(ops[codes])
         return ops[codes], first_runs
