@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -68,6 +69,8 @@ class Condition:
             self._tree = ast.parse(text.strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             reason = getattr(error, "msg", "it is nested too deeply")
+            if re.search(r"(?<![=!<>])=(?!=)", text):
+                reason += "; to compare, use =="
             raise UserError(f"cannot read the condition {text!r}: {reason}") from None
         self.fields = {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
         for name in sorted(self.fields - {*FIELDS, "abs"}):

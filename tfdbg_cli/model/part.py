@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.dtypes import Array, is_exact
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.graph import Entry, Graph
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.source import Source
-from tfdbg_cli.model.statistics import Summary, is_measurable, summarize
+from tfdbg_cli.model.statistics import Summary, summarize
 from tfdbg_cli.model.table import (
     MEASURED,
     UNKNOWN,
@@ -205,11 +205,13 @@ class Part:
             self.backing.remember({f"row.{name}": self.table[name] for name in MEASURED})
 
     def _summarize(self, row: int, thorough: bool) -> Summary:
+        dtype = str(self.dtypes[self.table.at("dtype", row)])
+        if dtype == "resource":
+            return Summary()
+        if dtype.startswith(("string", "datetime", "timedelta")):
+            return Summary(nan=0, neg_inf=0, pos_inf=0)
         try:
-            view = self.value(row)
-            if not is_measurable(view.dtype) and is_exact(self.dtypes[self.table.at("dtype", row)]):
-                return Summary(view.size, nan=0, neg_inf=0, pos_inf=0)  # Strings, and dates.
-            return summarize(view, thorough=thorough)
+            return summarize(self.value(row), thorough=thorough)
         except DamageError as error:
             file = self.backing.path(self.files[self.table.at("file", row)])
             self.problems.append(Problem(file, self.table.at("offset", row), str(error)))

@@ -21,6 +21,8 @@ def did_you_mean(wrong: str, names: Iterable[str]) -> str:
 
     def likeness(name: str) -> float:
         name = name.lower()[-200:]
+        if ":" not in wanted:  # A slot may be left out.
+            name = name.removesuffix(":0")
         whole, last = (
             difflib.SequenceMatcher(None, wanted, text).ratio()
             for text in (name, name.rpartition("/")[2])

@@ -113,9 +113,12 @@ def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
             while stream.read(1 << 20):
                 progress.checkpoint()
     key, piece = member.filename.removesuffix(".npy"), member.compress_type
-    if header.is_raw and member.compress_type == zipfile.ZIP_STORED:
+    length = member.compress_size
+    if piece == zipfile.ZIP_STORED:  # zipfile stops at the smaller, so only that has been checked.
+        length = min(length, member.file_size)
+    if header.is_raw and piece == zipfile.ZIP_STORED:
         start, piece = start + header.length, RAW
-    return Item(key, header.dtype_name, header.shape, start, member.compress_size, piece, summary)
+    return Item(key, header.dtype_name, header.shape, start, length, piece, summary)
 
 
 def decode(path: str, location: Location) -> TensorView:
