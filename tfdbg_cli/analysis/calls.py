@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import bisect
+from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.dataflow import NO_ROW, Dataflow, Node
 from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
 from tfdbg_cli.model.part import Part
+
+_BORDERS = (Kind.CALL, Kind.LOOP, Kind.BRANCH)
+_COPIES = (Kind.COPY, Kind.INPUT, Kind.SWITCH, Kind.MERGE, *_BORDERS)
 
 
 class Link(NamedTuple):
@@ -58,6 +62,77 @@ class Calls:
             sinks += self._returned_to(node, scope, slot)
         return list(dict.fromkeys(sinks))
 
+    def kind(self, node: Node) -> Kind:
+        """A call, loop or branch only moves values if we can see inside. If not, it may do anything."""
+        kind, op = self.flow.kind(node), self.flow.op_of(node.tensor)
+        is_sealed = kind in _BORDERS and not (self._callees[op] and self._returned_by(node, op))
+        return Kind.OTHER if is_sealed else kind
+
+    def rows_inside(self, output: Node) -> list[int]:
+        """The rows that a recorded call, or a loop or branch, left in its own functions."""
+        scopes, start = (
+            self._activity_at(output.at).scopes,
+            self._call_start(output.at) if self.flow.names_its_edges(output) else 0,
+        )
+        rows = (
+            row
+            for scope in self._callees[self.flow.op_of(output.tensor)]
+            for row in scopes.get(scope, ())
+        )
+        return sorted(row for row in rows if start <= row <= output.at)
+
+    def recorded_source(self, node: Node) -> Node:
+        """The nearest row that has exactly this value; failing that, where the value came in."""
+        return self._through_copies(node, lambda found: found.is_recorded)
+
+    def original(self, node: Node) -> Node:
+        """The first of the copies of this value."""
+        return self._through_copies(node, lambda found: False)
+
+    def _through_copies(self, node: Node, is_enough: Callable[[Node], bool]) -> Node:
+        seen = {node}
+        while not is_enough(node) and self.kind(node) in _COPIES:
+            links = self.sources(node)
+            links = links[-1:] if node.tensor in self._parameter_places else links
+            links = links[:1] if self.flow.kind(node) is Kind.SWITCH else links
+            if len(links) != 1 or links[0].node in seen:
+                break
+            seen.add(node := links[0].node)
+        return node
+
+    def variable_of(self, access: Node) -> Hashable:
+        """What a read or a write works on, as a key; None if the dump does not say."""
+        handle = self._handle(access)
+        if handle is None:
+            return None
+        is_named = self.flow.kind(handle) is Kind.VARIABLE and not self.flow.names_its_edges(handle)
+        return self._graph.op_names[self.flow.op_of(handle.tensor)] if is_named else handle[:2]
+
+    def variable_name(self, access: Node) -> str:
+        """Its name or, where the dump has none, where it was made or used."""
+        if name := self._graph.tensor_variables[access.tensor]:
+            return name
+        if isinstance(key := self.variable_of(access), str):
+            return key
+        handle = self._handle(access)
+        if handle and handle.is_recorded and (source := self.flow.row(handle).source):
+            return f"the variable made at {source}"
+        return f"the variable of {self._graph.op_names[self.flow.op_of(access.tensor)]}"
+
+    def _handle(self, access: Node) -> Node | None:
+        is_variable = self.flow.kind(access) is Kind.VARIABLE
+        operands = [access] if is_variable else self.flow.operands(access)
+        handle = self.original(operands[0]) if operands else None
+        return None if handle is None or handle.tensor in self._parameter_places else handle
+
+    def is_in_control_flow(self, node: Node) -> bool:
+        return self.flow.scope(node) in self._control_flow
+
+    def is_in_branch_not_taken(self, node: Node) -> bool:
+        scope, active = self.flow.scope(node), self._activity_at(node.at).scopes
+        others = self._callees[self._control_flow[scope]] if scope in self._control_flow else ()
+        return scope not in active and any(other in active for other in others)
+
     def is_result(self, node: Node) -> bool:
         return node.tensor in self._result_slots
 
@@ -93,7 +168,7 @@ class Calls:
         callees = self._callees[op][:1] if kind is Kind.LOOP else self._callees[op]
         ran = [scope for scope in callees if self._has_run(scope, output.at)]
         is_nested = kind is Kind.CALL and not output.is_recorded
-        if kind is Kind.LOOP and not ran:
+        if kind is Kind.LOOP and not ran and self._results[callees[0]]:
             return list(map(Link, self.flow.operands(output)[slot:][:1]))
         if output.is_recorded and len(ran) > 1:  # Of several traces, the one that ran last.
             ran = [max(ran, key=lambda scope: self._last_row(scope, output.at))]
@@ -132,8 +207,10 @@ class Calls:
             and (operand.row == argument.row or not output.is_recorded)
         ]
         ran = [scope for scope in callees if scope in self._activity_at(start).scopes]
-        if not ran and kind is not Kind.BRANCH:
-            return [output] if kind is Kind.CALL or self._slot(output) in places else []
+        if not any(self._parameters[scope] for scope in callees) or (not ran and kind is Kind.CALL):
+            return [output]
+        if not ran and kind is Kind.LOOP:
+            return [output] if self._slot(output) in places else []
         parameters = (self._parameters[scope] for scope in ran or callees)
         tensors = [own[place] for own in parameters for place in places if 0 <= place < len(own)]
         return [self.flow.earliest(tensor, start) for tensor in tensors]
@@ -168,12 +245,8 @@ class Calls:
 
     def _every_execution(self, node: Node) -> list[Node]:
         """Those of the step so far, of the nearest tensor that was recorded."""
-        flow, seen = self.flow, {node}
-        while not node.is_recorded and flow.kind(node) is Kind.COPY:
-            sources = [link.node for link in self.sources(node) if link.node not in seen]
-            if len(sources) != 1:
-                break
-            seen.add(node := sources[0])
+        flow = self.flow
+        node = self._through_copies(node, lambda n: n.is_recorded or flow.kind(n) is not Kind.COPY)
         if not node.is_recorded:
             return [node]
         rows = flow.step_at(node.at).rows[node.tensor]

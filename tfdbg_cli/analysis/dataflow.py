@@ -60,7 +60,7 @@ class Dataflow:
         return self.graph.op_scopes[self.op_of(node.tensor)]
 
     def step_at(self, row: int) -> Step:
-        return self._step(self.part.table.at("step", row))
+        return self._step(self.part.table.at("step", row)) if len(self._tensors) else Step(0, 0, {})
 
     def operands(self, node: Node) -> list[Node]:
         """The inputs of the op, in its own order."""
@@ -76,7 +76,7 @@ class Dataflow:
 
     def consumers(self, node: Node) -> list[Node]:
         """The outputs of the ops that took this value."""
-        if self.scope(node) in self._scopes_with_named_edges:
+        if self.names_its_edges(node):
             return self._named_consumers(node)
         return [
             consumer
@@ -84,6 +84,10 @@ class Dataflow:
             for tensor in self.graph.outputs(op)
             for consumer in self._executions_fed(tensor, node)
         ]
+
+    def names_its_edges(self, node: Node) -> bool:
+        """Whether it belongs to eager code, where each execution says what it took."""
+        return self.scope(node) in self._scopes_with_named_edges
 
     def consuming_ops(self, tensor: int) -> list[int]:
         return self._consuming_ops.get(tensor, [])
@@ -101,8 +105,6 @@ class Dataflow:
         return self.node(rows[place]) if place < len(rows) else Node(tensor, NO_ROW, at)
 
     def _operand(self, tensor: int, consumer: Node, kind: Kind) -> Node:
-        if not len(self._tensors):
-            return Node(tensor, NO_ROW, consumer.at)
         step = self.step_at(consumer.at)
         rows, own = step.rows.get(tensor, []), step.rows.get(consumer.tensor, [])
         # Iterations may overlap in time, so ops that ran equally often are paired by count. A

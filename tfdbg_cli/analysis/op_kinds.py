@@ -18,6 +18,9 @@ class Kind(Enum):
     READ = auto()
     ASSIGN = auto()
     UPDATE = auto()
+    # Scratch space behind a handle, which is the first operand.
+    STASH = auto()
+    UNSTASH = auto()
     # These move values and compute none.
     COPY = auto()
     REARRANGE = auto()  # Every element of the first operand, in other places.
@@ -48,6 +51,7 @@ class Kind(Enum):
     SQRT = auto()
     RSQRT = auto()
     SQRT_GRADIENT = auto()  # The second operand over twice the first.
+    UNSCALE = auto()  # Undoes loss scaling, and has the update skipped if anything is not finite.
     ARC = auto()  # Defined on an interval only.
     # Arithmetic across elements.
     SUM = auto()
@@ -69,7 +73,7 @@ class Kind(Enum):
 K = Kind
 _TENSORFLOW = {
     K.CONSTANT: "Const HostConst _EagerConst",
-    K.INPUT: r"Placeholder(V2)? _Arg IteratorGetNext\w* OptionalGetValue QueueDequeue\w* \w*PyFunc\w*",
+    K.INPUT: r"Placeholder(V2)? _Arg IteratorGetNext\w* QueueDequeue\w* \w*PyFunc\w*",
     K.UNINITIALIZED: "Empty",
     K.RANDOM: r"(Stateless|Stateful)?(Random\w+|TruncatedNormal\w*|Multinomial)",
     K.VARIABLE: "VarHandleOp Variable(V2)?",
@@ -79,12 +83,14 @@ _TENSORFLOW = {
     K.COPY: r"""Identity IdentityN Snapshot StopGradient PreventGradient EnsureShape DeepCopy
         PlaceholderWithDefault CheckNumerics(V2)? (Ref)?(Enter|Exit|NextIteration) _(Host)?Recv""",
     K.REARRANGE: """Reshape Transpose ExpandDims Squeeze BroadcastTo Tile ReverseV2 Roll
-        TensorList(Stack|FromTensor|ConcatV2) OptionalFromValue""",
+        TensorList(Stack|FromTensor|ConcatV2) Optional(From|Get)Value""",
     K.PICK: r"""(Strided)?Slice Gather(V2|Nd)? Unpack SplitV TopKV2 (Matrix)?DiagPart\w*
-        MatrixBandPart TensorList(GetItem|PopBack|Gather) StackPopV2 TensorArray(Read|Gather)V3""",
+        MatrixBandPart TensorList(GetItem|PopBack|Gather)""",
     K.JOIN: r"""Concat(V2)? Pack Split Fill (Mirror)?Pad(V2)? OneHot TensorScatterUpdate
         StridedSliceGrad DynamicStitch""",
-    K.COLLECT: "TensorList(PushBack|SetItem) StackPushV2 TensorArrayWriteV3",
+    K.COLLECT: "TensorList(PushBack|SetItem)",
+    K.STASH: "StackPushV2 TensorArray(Write|Scatter)V3",
+    K.UNSTASH: "StackPopV2 TensorArray(Read|Gather)V3",
     K.SELECT: "Select(V2)?",
     K.CLAMP: "Maximum Minimum ClipByValue Relu6?",
     K.SWITCH: "(Ref)?Switch",
@@ -123,7 +129,7 @@ _TENSORFLOW = {
         VariableShape InvertPermutation (Var)?IsInitializedOp IsVariableInitialized
         TensorList(Length|ElementShape) OptionalHasValue RngReadAndSkip""",
     K.HANDLE: r"""NoOp \w*Dataset(V\d)? \w*Iterator(V\d)? EmptyTensorList TensorListReserve StackV2
-        OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead \w*SummaryWriter""",
+        TensorArrayV3 OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead \w*SummaryWriter""",
 }
 # Without "aten.", "_foreach_" and the underscore that marks an op as in place.
 _PYTORCH = {
@@ -161,13 +167,15 @@ _PYTORCH = {
     K.NORMALIZE: r"native_(layer|batch|group)_norm _native_batch_norm\w*",
     K.SOFTMAX: r"_(log_|safe_)?softmax logsumexp _scaled_dot_product\w*(?<!backward)",
     K.COMPARE: r"eq ne [lg][te] logical_\w+ all any arg(max|min) equal nonzero",
-    K.FINITE_TEST: "is(nan|inf|finite|neginf|posinf) _amp_foreach_non_finite_check_and_unscale",
+    K.FINITE_TEST: "is(nan|inf|finite|neginf|posinf)",
+    K.UNSCALE: "_amp_foreach_non_finite_check_and_unscale",
     K.SHAPE: "(zeros|ones)(_like)? new_(zeros|ones) zero arange",
 }
 
 MOVES = frozenset({
     K.COPY, K.REARRANGE, K.PICK, K.JOIN, K.COLLECT, K.SELECT, K.FILL, K.SWITCH, K.MERGE,
-    K.CALL, K.LOOP, K.BRANCH, K.FETCH, K.INPUT, K.READ, K.ASSIGN, K.VARIABLE,
+    K.CALL, K.LOOP, K.BRANCH, K.FETCH, K.INPUT, K.READ, K.ASSIGN, K.VARIABLE, K.STASH,
+    K.UNSTASH, K.CONSTANT,
 })  # fmt: skip
 ELEMENTWISE = frozenset({
     K.COPY, K.SELECT, K.FILL, K.CLAMP, K.CAST, K.BOUNDED, K.ADD, K.SUBTRACT, K.MULTIPLY, K.DIVIDE,
@@ -183,9 +191,14 @@ CARRIES_NO_VALUE = frozenset({K.COMPARE, K.FINITE_TEST, K.SHAPE, K.HANDLE})
 _FIRST = slice(1)
 _DATA_OPERANDS = {
     **dict.fromkeys((K.REARRANGE, K.PICK, K.SWITCH, K.SUM, K.MEAN, K.EXTREME), _FIRST),
-    **dict.fromkeys((K.SELECT, K.ASSIGN, K.UPDATE), slice(1, None)),
-    **dict.fromkeys((*CARRIES_NO_VALUE, K.READ, K.UNINITIALIZED), slice(0)),
+    **dict.fromkeys((K.SELECT, K.ASSIGN, K.UPDATE, K.STASH), slice(1, None)),
+    **dict.fromkeys((*CARRIES_NO_VALUE, K.READ, K.UNSTASH, K.UNINITIALIZED), slice(0)),
 }
+
+
+def is_transfer(op_type: str) -> bool:
+    """Whether the op only brings a value from another device. Users never wrote one."""
+    return op_type in ("_Recv", "_HostRecv")
 
 
 def data_operands(kind: Kind) -> slice:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tfdbg_cli.analysis import selection
+from tfdbg_cli.analysis.cause import diagnose
 from tfdbg_cli.commands.registry import command
+from tfdbg_cli.commands.report import headline
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import health_of, link_to, place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.table import Stored
@@ -20,7 +21,7 @@ _MOST_LISTED = 8
 
 @command("info", "run_info", "ri")
 def info(session: Session) -> Result:
-    """Say what the dump holds, and what is damaged or missing."""
+    """Give the verdict, say what the dump holds, and what is damaged or missing."""
     return Info(session.dump)
 
 
@@ -28,7 +29,7 @@ class Info(Result):
     reports_problems = True
 
     def __init__(self, dump: Dump) -> None:
-        self.dump = dump
+        self.dump, self._diagnosis = dump, diagnose(dump)
         self._bad, self._unknown = selection.not_finite(dump.rows)
         self._values = int(np.count_nonzero(dump.rows.column("stored") == Stored.VALUE))
         self._devices = list(dict.fromkeys(d for part in dump.parts for d in part.devices))
@@ -38,6 +39,7 @@ class Info(Result):
     def json(self) -> Json:
         dump = self.dump
         return {
+            "verdict": self._diagnosis.verdict,
             "path": dump.path,
             "format": dump.format,
             "tensors": len(dump.rows),
@@ -48,7 +50,6 @@ class Info(Result):
             "values": self._values,
             "bad": len(self._bad),
             "unknown": len(self._unknown),
-            "first_bad": self._bad[0].record() if len(self._bad) else None,
             "writers": [{"run": p.label, "rank": p.rank, **p.facts} for p in dump.parts],
             "problems": [problem._asdict() for problem in dump.problems],
             "advice": self._advice,
@@ -58,7 +59,11 @@ class Info(Result):
         dump = self.dump
         steps = f", {plural(dump.step_count, 'step')}" if dump.step_count else ""
         title = RichLine(dump.path, "bold") + f": {dump.format}, {plural(len(dump.rows), 'tensor')}"
-        lines: list[str | RichLine] = [title + steps]
+        lines: list[str | RichLine] = [
+            headline(self._diagnosis, with_run=len(dump.runs) > 1),
+            "",
+            title + steps,
+        ]
         lines += [f"  {name + ':':<12}" + text for name, text in self._facts().items() if len(text)]
         if dump.problems:
             lines += ["", RichLine(f"{plural(len(dump.problems), 'problem')}:", "warning")]
@@ -80,11 +85,6 @@ class Info(Result):
         if unknown:
             health += ", " + RichLine(f"{unknown:,} unknown", "unknown")
         facts: dict[str, str | RichLine] = {"health": health}
-        if bad:
-            first = self._bad[0]
-            where = (place_of(first, with_run=len(dump.runs) > 1), first.source)
-            facts["first bad"] = link_to(first) + " has " + health_of(first)
-            facts["first bad"] += "".join(f", {fact}" for fact in where if fact)
         facts["values"] = f"stored for {self._values:,} of {count:,}"
         facts["runs"] = _listed(dump.runs) if len(dump.runs) > 1 else ""
         facts["ranks"] = _listed(list(map(str, self._ranks)))

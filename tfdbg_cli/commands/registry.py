@@ -17,8 +17,13 @@ from tfdbg_cli.model.suggest import did_you_mean
 # so the most used come first. `help` lists them in this order too.
 MODULES = (
     "listing",
+    "diagnosis",
     "printing",
     "info",
+    "nodes",
+    "history",
+    "source",
+    "export",
     "general",
 )
 

@@ -49,6 +49,7 @@ class GraphBuilder:
         self.watches: dict[int, str] = {}
         self.variables: dict[int, str] = {}
         self.reasons: dict[int, int] = {}
+        self.muted: set[int] = set()
         # By scope.
         self.parameters: dict[int, list[int]] = {}
         self.results: dict[int, list[int]] = {}
@@ -68,6 +69,8 @@ class GraphBuilder:
 
     def finish(self, recorded: Array) -> dict[str, Any]:
         """`recorded` holds the tensors that have rows."""
+        for op in sorted(set(range(len(self.names))) - {key[0] for key in self.tensors}):
+            self.tensors[op, NO_OUTPUT]  # So that every op can stand at the end of an edge.
         keys = list(self.tensors)
         ops, tensors, scopes = map(range, (len(self.names), len(keys), len(self.scope_names)))
         tensor_ops = np.array([key[0] for key in keys], np.int32)
@@ -88,6 +91,7 @@ class GraphBuilder:
             "tensor.watch": _listed(self.watches, tensors, None),
             "tensor.variable": _listed(self.variables, tensors, None),
             "tensor.reason": np.array(_listed(self.reasons, tensors, UNKNOWN), np.int32),
+            "tensor.muted": np.isin(np.arange(len(keys)), list(self.muted)),
             "scope.name": self.scope_names,
             "scope.parameters": _listed(self.parameters, scopes, ()),
             "scope.results": _listed(self.results, scopes, ()),

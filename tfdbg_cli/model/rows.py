@@ -155,12 +155,16 @@ class Rows(Sequence[Row]):
         )
         return int(hits[0]) if len(hits) else None
 
+    def part_numbers(self) -> Array:
+        """For each row, its part's place in `parts`."""
+        return (self._starts.searchsorted(self.positions, "right") - 1).astype(np.int32)
+
     def by_part(self) -> Iterator[tuple[Part, Array | slice, Array]]:
         """For each part: where its rows stand in this selection, and their indices in the part."""
         if len(self.parts) == 1:
             yield self.parts[0], slice(None), self.positions
             return
-        numbers = (self._starts.searchsorted(self.positions, "right") - 1).astype(np.int32)
+        numbers = self.part_numbers()
         order = np.argsort(numbers, kind="stable")
         for number, places in enumerate(np.split(order, np.cumsum(np.bincount(numbers))[:-1])):
             if len(places):

@@ -17,7 +17,8 @@ from tfdbg_cli.model.statistics import Columns, measure
 from tfdbg_cli.model.table import RAW, Depth, Entries, Stored, as_stored, from_records, scatter
 from tfdbg_cli.readers.format import File, Origin
 from tfdbg_cli.readers.tensorflow import tensors
-from tfdbg_cli.readers.v1 import summaries
+from tfdbg_cli.readers.v1 import reasons, summaries
+from tfdbg_cli.readers.v1.accumulators import with_loop_values
 from tfdbg_cli.readers.v1.graphs import GRAPH_FILES, DeviceGraph, Graphs
 from tfdbg_cli.readers.v1.runs import sort_into_runs
 from tfdbg_cli.readers.v1.summaries import Record
@@ -59,6 +60,8 @@ class _Scan:
         columns = from_records(self._records)
         self._small.enter_into(columns, len(self._records))
         columns["tensor"] = np.array(self._name_tensors(), np.int32)
+        reasons.explain(self._graphs.all(), builder)
+        columns = with_loop_values(columns, builder, root)
         files = {str(scope): name for scope, name in self._graphs.files.items()}
         return {**builder.finish(columns), GRAPH_FILES: files}
 

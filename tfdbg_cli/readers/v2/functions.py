@@ -18,6 +18,7 @@ _ROLES = {"While": ("body", "cond"), "If": ("true", "false"), "Case": ("branch",
 _CALL = re.compile(r"(.*/)?(?P<type>(Stateful)?PartitionedCall)(_\d+)?")
 _RESULT = re.compile(r"(?P<scope>(.*/)?)Identity(_\d+)?")
 _KEPT_FOR_GRADIENT = ("TensorListPushBack", "OptionalFromValue", "OptionalNone")
+_UNUSED = re.compile(r"(.*/)?Placeholder(_\d+)?")
 _MOST_OUTPUTS = 1 << 16
 
 
@@ -128,6 +129,29 @@ class Functions:
             if inner.role == "body":  # What a loop captures, it returns as it is.
                 inner.results += inner.parameters[len(inner.results) :]
         self._graph.callees[op] = [inner.scope for inner in claimed]
+        for inner in claimed[1:] if "body" not in roles else ():
+            inner.parameters = self._in_call_order(inner.parameters, self._graph.inputs[op][1:])
+
+    def _in_call_order(self, parameters: list[int], arguments: list[int]) -> list[int]:
+        """All branches take what any of them captured, in the order that the first did.
+
+        A capture is named after the op that it captures. What a branch does not use, it takes as
+        a plain "Placeholder".
+        """
+        if len(parameters) != len(arguments):
+            return parameters
+        keys, graph = list(self._graph.tensors), self._graph
+        names = {tensor: graph.names[keys[tensor][0]] for tensor in (*parameters, *arguments)}
+        free, placed = list(parameters), dict[int, int]()
+        for place in sorted(range(len(arguments)), key=lambda at: -len(names[arguments[at]])):
+            captures = re.compile(rf"(.*/)?{re.escape(names[arguments[place]])}(_\d+)?")
+            if (match := next((p for p in free if captures.fullmatch(names[p])), None)) is not None:
+                placed[place] = match
+                free.remove(match)
+        # What is left of the real ones are variables, which come after the first branch's own.
+        free.sort(key=lambda tensor: not _UNUSED.fullmatch(names[tensor]))
+        rest = iter(free)
+        return [placed[at] if at in placed else next(rest) for at in range(len(parameters))]
 
     def _input(self, function: Function, name: str) -> int:
         node, slot = split_tensor_name(name)

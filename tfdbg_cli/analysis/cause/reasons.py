@@ -1,0 +1,175 @@
+"""Why an op made NaN or Inf, in plain words. A reason is a fact only where the dump proves it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tfdbg_cli.analysis.cause.findings import Operand
+from tfdbg_cli.analysis.cause.lineage import NAN, NEG_INF, VAGUE, Taint
+from tfdbg_cli.analysis.elements import Position
+from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, Kind
+from tfdbg_cli.model.rows import Row
+
+LARGEST = {"float16": "65,504", "bfloat16": "3.4e38", "float32": "3.4e38", "float64": "1.8e308"}
+
+_GUARD_INPUT = "Keep its input in range: add a small epsilon, or clamp it."
+_GUARD_DIVISOR = "Keep the divisor away from 0: add a small epsilon, or handle the empty case."
+_CHECK_DATA = "Check the data where it is loaded, and drop or mend the bad elements."
+_GUARD_ROOT = "Add a small epsilon under the root."
+
+# For each partial function: what NaN means, what Inf means, and the remedy.
+_DOMAINS = {
+    Kind.LOG: (
+        "log of a negative number",
+        "log of 0",
+        "Use a fused op such as log_softmax, or keep the input above 0 with a small epsilon.",
+    ),
+    Kind.LOG1P: ("log1p of less than -1", "log1p of -1, which is log of 0", _GUARD_INPUT),
+    Kind.SQRT: ("square root of a negative number", None, "Clamp its input at 0, or just above."),
+    Kind.RSQRT: ("square root of a negative number", "1/sqrt(0)", _GUARD_ROOT),
+    Kind.SQRT_GRADIENT: ("0/0 in the gradient of sqrt", "the gradient of sqrt at 0", _GUARD_ROOT),
+    Kind.RECIPROCAL: (None, "division by 0", _GUARD_DIVISOR),
+    Kind.DIVIDE: ("0/0", "division by 0", _GUARD_DIVISOR),
+    Kind.POWER: ("a negative number to a fractional power", "0 to a negative power", _GUARD_INPUT),
+    Kind.ARC: ("an input outside its domain", "an input at the edge of its domain", _GUARD_INPUT),
+}
+# Where the operand stands that must be 0 for an Inf, unless the result merely overflowed.
+_POLES = {Kind.RECIPROCAL: 0, Kind.DIVIDE: -1, Kind.POWER: 0, Kind.SQRT_GRADIENT: 0}
+_WITH_MASK = {Kind.MULTIPLY: "0 * inf", Kind.SUBTRACT: "inf - inf", Kind.DIVIDE: "inf / inf"}
+
+
+class Explanation(NamedTuple):
+    reason: str
+    remedy: str | None
+    is_overflow: bool = False
+
+
+def explain(taint: Taint, row: Row, index: Position | None, operands: list[Operand]) -> Explanation:
+    if taint.masks:
+        return _spoiled_mask(taint, index)
+    if row.op_type is None:
+        if row.step is None:
+            return Explanation("it was saved so; the file does not say what it was made from", None)
+        return Explanation("born here or fed in: it is the first, and its inputs are unknown", None)
+    if not taint.feeds.unseen:
+        return _born(taint, row, operands)
+    if taint.kind in MOVES or taint.kind in (Kind.BOUNDED, Kind.CLAMP, Kind.EXTREME):
+        return Explanation(
+            "born here or fed in: it only passes on an input that is not recorded", _CHECK_DATA
+        )
+    guess = _born(taint, row, operands)
+    if taint.kind is Kind.SOFTMAX:
+        guess = _spoiled_mask(taint, index)
+    elif taint.kind is Kind.OTHER or (taint.flavour == NAN and taint.kind not in PARTIAL):
+        return Explanation(
+            "born here or fed in: an input is not recorded, and may be bad data", _CHECK_DATA
+        )
+    doubt = "born here or fed in: an input is not recorded. If born here: "
+    return guess._replace(reason=doubt + guess.reason)
+
+
+def _born(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
+    """Given that the operands were finite."""
+    kind = taint.kind
+    if kind in _DOMAINS:
+        return _outside_domain(taint, row, operands)
+    if kind is Kind.UNINITIALIZED:
+        return Explanation("uninitialized memory was read", "Fill it first, or make it with zeros.")
+    if (
+        kind is Kind.CONSTANT
+        or (kind in MOVES and kind not in _ENTRIES)
+        or (taint.is_given and not taint.feeds.unseen and kind not in MOVES)
+    ):
+        what = (
+            "NaN"
+            if taint.flavour == NAN
+            else "non-finite"
+            if taint.flavour == VAGUE
+            else "infinite"
+        )
+        return Explanation(
+            f"a constant is {what}",
+            "Keep a mask's Inf out of results, or use a large finite number.",
+        )
+    if kind is Kind.INPUT:
+        return Explanation("bad input data: it was already non-finite when it came in", _CHECK_DATA)
+    if kind in _ENTRIES:
+        return Explanation(
+            "the variable was already non-finite: it began so, or an update overflowed inside it",
+            "Check its initial value, and the size of its updates.",
+        )
+    if kind is Kind.MEAN and taint.flavour == NAN:
+        over = "targets" if "loss" in str(row.op_type) else "elements"
+        is_proved = over == "targets" or any(o.row and o.row.size == 0 for o in operands)
+        return Explanation(
+            f"{'' if is_proved else 'probably '}0/0: a mean over no {over}",
+            "Handle the empty case before taking the mean.",
+        )
+    if kind in (Kind.OTHER, Kind.NORMALIZE, Kind.CROSS_ENTROPY, Kind.RANDOM, Kind.UPDATE):
+        return Explanation(
+            "born inside this op: its inputs were finite",
+            "Look at its inputs for zeros or very large values.",
+        )
+    return _overflow(row)
+
+
+_ENTRIES = (Kind.INPUT, Kind.READ, Kind.VARIABLE, Kind.UNSTASH)
+
+
+def _overflow(row: Row) -> Explanation:
+    limit = f": the result passed {LARGEST[row.dtype]}" if row.dtype in LARGEST else ""
+    remedy = (
+        "Compute this op in float32 or bfloat16, or scale its inputs down."
+        if row.dtype == "float16"
+        else "Keep values from growing: lower the learning rate, clip gradients, or normalise."
+    )
+    return Explanation(f"{row.dtype or 'an'} overflow{limit}", remedy, is_overflow=True)
+
+
+def _outside_domain(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
+    for_nan, for_inf, remedy = _DOMAINS[taint.kind]
+    if taint.flavour == VAGUE:
+        return Explanation(", or ".join(filter(None, (for_inf, for_nan))), remedy)
+    reason = for_nan if taint.flavour == NAN else for_inf
+    if reason is None:
+        return Explanation("born inside this op", remedy)
+    if taint.flavour != NAN and taint.kind in _POLES and operands:
+        is_zero = _is_zero(operands[_POLES[taint.kind]])
+        if is_zero is None:
+            return Explanation(f"probably {reason}; or else an overflow", remedy)
+        if is_zero is False:
+            return _overflow(row)
+    if (
+        taint.kind in (Kind.SQRT, Kind.LOG)
+        and taint.flavour != NEG_INF
+        and operands
+        and operands[0].value is not None
+    ):
+        reason += f" ({operands[0].value!s})"
+    return Explanation(reason, remedy)
+
+
+def _is_zero(operand: Operand) -> bool | None:
+    """Whether the offending element is, as far as the dump shows."""
+    if operand.value is not None:
+        return bool(operand.value == 0)
+    if operand.row is None:
+        return None
+    zeros = operand.row.field("zero")
+    return False if zeros == 0 else True if zeros and zeros == operand.row.size else None
+
+
+def _spoiled_mask(taint: Taint, index: Position | None) -> Explanation:
+    if taint.kind in (Kind.SOFTMAX, Kind.CROSS_ENTROPY):
+        row = index[:-1] if index else ()
+        which = "a row" if not row else f"row {row[0] if len(row) == 1 else list(row)}"
+        hedge = "probably " if taint.flavour == VAGUE or taint.kind is Kind.CROSS_ENTROPY else ""
+        return Explanation(
+            f"{hedge}{which} is wholly masked: all its inputs are -inf",
+            "Leave at least one element of each row unmasked, or mask with a large finite number.",
+        )
+    how = _WITH_MASK.get(taint.kind, "inf - inf" if taint.kind in (Kind.ADD, Kind.SUM) else None)
+    return Explanation(
+        f"{how}, with an infinite constant" if how else "it was given an infinite constant",
+        "Apply a mask with where(), or use a large finite number in place of Inf.",
+    )
