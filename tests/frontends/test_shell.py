@@ -102,6 +102,12 @@ def test_head_ends_quietly(tmp_path, script):
     assert (done.returncode, done.stdout, done.stderr) == (0, 'Tensor "a":\n', "")
 
 
+def test_a_verdict_outlives_a_closed_pipe(case):
+    script = 'printf "check\\nlt\\nlt\\nlt\\nlt" | "$@" --batch - --json | head -1'
+    done = in_shell(script, case("v1_while_v2").dump)
+    assert (done.returncode, done.stderr) == (1, "")
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 @pytest.mark.parametrize("word", ["lt", "--help"])
 def test_a_full_disk_is_an_error(dump, word):
@@ -117,10 +123,9 @@ def test_closed_streams_and_a_narrow_encoding(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["v1_nan_identity", "v2_two_runs"])
-def test_a_cached_listing_imports_nothing_heavy(case, cli, name):
-    cli(case(name).dump, "lt")
-    done = in_shell('PYTHONPROFILEIMPORTTIME=1 "$@"', case(name).dump, "lt")
+def test_a_cached_listing_imports_nothing_heavy(case, name):
+    done = in_shell('"$@" && PYTHONPROFILEIMPORTTIME=1 "$@"', case(name).dump, "lt")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "numpy" in imported) == (0, True)
     heavy = {"google.protobuf", "urwid", "ml_dtypes", "prompt_toolkit", "tqdm", "pygments"}
-    assert imported.isdisjoint(heavy | {"tensorflow", "torch", "asteval"})
+    assert imported & (heavy | {"tensorflow", "torch", "asteval"}) == set()

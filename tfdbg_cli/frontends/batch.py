@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tfdbg_cli.commands.interpreter import LONGEST_LINE, run_line
 from tfdbg_cli.commands.result import CANNOT_TELL, FAILED, FINE, FOUND, Quit
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.frontends.printer import Printer
+from tfdbg_cli.frontends.printer import Printer, abandon_output
 from tfdbg_cli.model.errors import UserError
 
 _BY_SEVERITY = (FINE, CANNOT_TELL, FOUND, FAILED)
@@ -27,8 +27,11 @@ def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -
                 if "\0" in line:
                     raise UserError("this is not UTF-8 text; save the file as UTF-8")
                 if outcome := run_line(session, line.rstrip("\n"), as_json=printer.as_json):
-                    printer.show(outcome, session)
                     code = max(code, outcome.result.exit_code, key=_BY_SEVERITY.index)
+                    printer.show(outcome, session)
+            except BrokenPipeError:  # As with `| head`. The verdicts so far still stand.
+                abandon_output()
+                break
             except UserError as error:
                 printer.warn_of_problems(session)
                 printer.error(f"{name}:{number}: {error}")

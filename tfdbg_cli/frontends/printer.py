@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from tfdbg_cli.commands.interpreter import Outcome, output
@@ -27,20 +27,34 @@ def wants_color(choice: str, stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def abandon_output() -> None:
+    """Otherwise Python tries to flush it again at exit, and complains."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class Printer:
     def __init__(self, *, as_json: bool = False, color: str = "auto") -> None:
         self.as_json, self._color = as_json, color
 
+    @property
+    def has_color(self) -> bool:
+        return wants_color(self._color, sys.stdout)
+
     def pieces(self, outcome: Outcome) -> Iterator[str]:
         is_terminal = sys.stdout.isatty()
         width = (is_terminal and os.get_terminal_size(sys.stdout.fileno()).columns) or _PIPE_WIDTH
-        color = wants_color(self._color, sys.stdout)
-        return output(outcome.result, as_json=self.as_json, color=color, width=width)
+        return output(outcome.result, as_json=self.as_json, color=self.has_color, width=width)
 
-    def show(self, outcome: Outcome, session: Session) -> None:
+    def show(
+        self,
+        outcome: Outcome,
+        session: Session,
+        write: Callable[[Iterator[str]], None] | None = None,
+    ) -> None:
         try:
             if outcome.written_to is None:
-                sys.stdout.writelines(self.pieces(outcome))
+                (write or sys.stdout.writelines)(self.pieces(outcome))
                 sys.stdout.flush()
             else:
                 self.remark("", f"Wrote output to {outcome.written_to}")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import sys
 from collections.abc import Sequence
 
@@ -13,7 +11,7 @@ from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import FAILED, FINE, Quit
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.launch import Launch, parse, usage
-from tfdbg_cli.frontends.printer import Printer, ProgressBars
+from tfdbg_cli.frontends.printer import Printer, ProgressBars, abandon_output
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.progress import Watcher, watched_by
 
@@ -33,14 +31,14 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        _abandon_output()
+        abandon_output()
         return FINE
     except UserError as error:
         printer.error(str(error))
     except MemoryError:
         printer.error("out of memory")
     except OSError as error:
-        _abandon_output()
+        abandon_output()
         printer.error(f"{error.filename or 'cannot write the output'}: {error.strerror}")
     return FAILED
 
@@ -88,11 +86,5 @@ def _run_one(session: Session, printer: Printer, words: list[str]) -> int:
     try:
         printer.show(outcome, session)
     except BrokenPipeError:  # As with `| head`. A verdict still stands.
-        _abandon_output()
+        abandon_output()
     return outcome.result.exit_code
-
-
-def _abandon_output() -> None:
-    """Otherwise Python tries to flush it again at exit, and complains."""
-    with contextlib.suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
