@@ -71,6 +71,14 @@ def test_the_health_and_summary_of_a_slice_are_its_own(case, cli):
     assert shown["summary"]["mean"] == pytest.approx(np.mean(shown["values"]))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("flag", ["--json", "--color=always"])
+def test_a_signalling_nan_is_a_nan_like_any_other(tmp_path, cli, flag):
+    np.save(tmp_path / "a.npy", np.array([0x7F800001, 0], np.uint32).view(np.float32))
+    shown = cli(tmp_path, "pt", "a", "-s", "-r", "[0,1]", flag)
+    assert "1 nan" in shown.out or shown.json["values"] == ["nan", 0]
+
+
 def test_a_summary_is_never_shown_as_that_of_a_slice(case, cli):
     shown = cli(case("v1_numeric_summary").dump, "pt", "log:0[0]")
     assert shown.out.startswith('Tensor "log:0:DebugNumericSummary":\n')

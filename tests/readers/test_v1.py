@@ -9,15 +9,16 @@ import pytest
 from tests.corpus.archive import case_names
 from tests.readers.helpers import COUNTS, flattened, health_from, only, spelled
 from tfdbg_cli import UserError, open_dump
+from tfdbg_cli.readers.v1.tensor_files import WHOLE
 
 every_case = pytest.mark.parametrize("name", case_names("v1_*"))
 SUMMARY_COUNTS = ("size", "nan", "neg_inf", "negative", "zero", "positive", "pos_inf")
 
 
 def paired(case):
-    """Each row with TensorFlow's facts about its file."""
+    """Each row that is a whole file, with TensorFlow's facts about that file."""
     tensors = [t for run in case.expected.get("runs", [case.expected]) for t in run["tensors"]]
-    rows = list(open_dump(case.dump))
+    rows = [row for row in open_dump(case.dump) if row.part.table.at("piece", row.index) <= WHOLE]
     assert [round(row.time * 1e6) for row in rows] == [t["timestamp"] for t in tensors]
     rows.sort(key=lambda row: (row.time, row.name))  # Two threads may share a microsecond.
     tensors.sort(key=lambda facts: (facts["timestamp"], facts["name"]))
@@ -62,8 +63,8 @@ def test_values_and_counts(case, name):
 def test_json_says_the_same(case, cli, name):
     pairs = paired(case(name))
     listed = cli(case(name).dump, "lt", "--json").json
-    assert listed["total"] == len(pairs)
-    assert {t["id"]: t for t in listed["tensors"]} == {row.id: row.record() for row, _ in pairs}
+    assert listed["tensors"] == [row.record() for row in open_dump(case(name).dump)]
+    assert listed["total"] == len(listed["tensors"])
     for row, facts in pairs[:: len(pairs) // 40 + 1]:
         if facts["debug_op"] == "DebugIdentity" and "values" in facts:
             shown = cli(case(name).dump, "pt", f"@{row.id}", "--json").json
@@ -146,6 +147,13 @@ def test_a_run_without_its_device_folder_is_reported(case_copy):
     dump = case_copy("v1_nan_identity").dump
     shutil.rmtree(only("_tfdbg_device_*", dump))
     assert [problem.loses_tensors for problem in open_dump(dump).problems] == [True]
+
+
+def test_ids_stay_when_a_half_written_file_is_completed(case, case_copy):
+    dump = case_copy("v1_nan_identity").dump
+    only("*/log_0_*", dump).write_bytes(b"")
+    whole = open_dump(case("v1_nan_identity").dump)
+    assert all(row.id == whole[row.name].id for row in open_dump(dump))
 
 
 def test_ids_stay_as_runs_are_added(case_copy, tmp_path):

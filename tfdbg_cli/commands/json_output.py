@@ -74,7 +74,8 @@ def elements(array: Array) -> Any:
         array = np.stack([array.real, array.imag], axis=-1)
     if array.dtype.kind != "f":
         return array.tolist()
-    array = array.astype(np.float64)
+    with np.errstate(all="ignore"):  # A signalling NaN would be warned of.
+        array = array.astype(np.float64)
     if np.isfinite(array).all():
         return array.tolist()
     spelled = array.astype(object)

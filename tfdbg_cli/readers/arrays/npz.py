@@ -6,6 +6,7 @@ import contextlib
 import lzma
 import struct
 import threading
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -137,6 +138,7 @@ def _open(path: str, start: int, member: zipfile.ZipInfo) -> IO[bytes]:
     try:
         file.seek(start)
         stream = zipfile.ZipExtFile(file, "r", member, close_fileobj=True)
+        weakref.finalize(stream, file.close)
     except BaseException:
         file.close()
         raise

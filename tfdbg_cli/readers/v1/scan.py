@@ -44,7 +44,7 @@ class _Scan:
 
     def run(self) -> Entries:
         builder, root = self._builder, os.path.join(self._origin.folder, "")
-        runs = sort_into_runs(self._origin, builder.problems)
+        runs, skipped = sort_into_runs(self._origin, builder.problems), []
         with progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance:
             for step, run in enumerate(runs):
                 graphs, label = self._graphs.of(run), builder.runs[run.label]
@@ -53,6 +53,7 @@ class _Scan:
                         record = self._read(root + file.name, file, graphs[device])
                     except DamageError as error:
                         builder.problems.append(Problem(file.name, 0, f"{error}; it was skipped"))
+                        skipped.append(microseconds / 1e6)
                     else:
                         record.update(step=step, run=label, time=microseconds / 1e6)
                         self._records.append(record)
@@ -62,6 +63,9 @@ class _Scan:
         columns["tensor"] = np.array(self._name_tensors(), np.int32)
         reasons.explain(self._graphs.all(), builder)
         columns = with_loop_values(columns, builder, root)
+        if skipped and self._records:  # A file that is still being written keeps its id free.
+            gaps = np.maximum.accumulate(np.searchsorted(sorted(skipped), columns["time"]))
+            columns["serial"] = np.arange(len(gaps)) + gaps
         files = {str(scope): name for scope, name in self._graphs.files.items()}
         return {**builder.finish(columns), GRAPH_FILES: files}
 
