@@ -15,7 +15,7 @@ COMMANDS = list(all_commands())
 def test_every_command_explains_itself_and_its_options(cli, command):
     text = cli("help", command.names[-1]).out
     assert text.startswith(f"Usage: {command.name}")
-    assert cli(command.name, "--help").out == text
+    assert cli("dumps", command.name, "--help").out == text
     assert f"\n  {command.name}" in cli("help").out
     assert cli("help", command.name, "--json").json["help"] == text.rstrip("\n")
     for option in command.params:
