@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -34,6 +35,7 @@ Shape = tuple[int | None, ...]
 Derived = TypeVar("Derived")
 
 _WORTH_A_THREAD = 1 << 18  # Bytes per value.
+_NOTING = threading.Lock()  # The UI measures in several threads at once.
 
 
 class Location(NamedTuple):
@@ -198,7 +200,11 @@ class Part:
         """Enter what was measured into the table."""
         columns = from_records({**asdict(summary), "depth": depth} for summary in summaries)
         del columns["size"]
-        self.table.put(rows, {**columns, "health": health_of(columns)})
+        # Health and depth say that a row is measured, so another thread must see them last.
+        columns |= {"health": health_of(columns), "depth": columns.pop("depth")}
+        with _NOTING:
+            is_news = self.table["depth"][rows] <= depth
+            self.table.put(rows[is_news], {name: new[is_news] for name, new in columns.items()})
         # Damage met while measuring is not in the index, so it has to be met again next time.
         undamaged = len(self.problems) == len(self.entries["problems"])
         if undamaged and self.table.take("length", rows).sum() > 16 * _WORTH_A_THREAD:

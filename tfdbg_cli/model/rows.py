@@ -172,10 +172,17 @@ class Rows(Sequence[Row]):
 
     def measure(self, *names: str) -> None:
         """Read whatever stored values these fields still depend on."""
-        depths = {fields.NEEDS[name] for name in names if name in fields.NEEDS}
-        if depths:
+        for depth in _deepest_need(names):
             for part, _, rows in self.by_part():
-                part.measure(rows, max(depths, key=lambda depth: depth or 0))
+                part.measure(rows, depth)
+
+    def unmeasured(self, *names: str) -> Array:
+        """Which rows `measure` would have to read."""
+        waiting = np.zeros(len(self), bool)
+        for depth in _deepest_need(names):
+            for part, places, rows in self.by_part():
+                waiting[places] = np.isin(rows, part.unmeasured(rows, depth))
+        return waiting
 
     def column(self, name: str) -> Array:
         """A column of the table as it stands, with no measuring."""
@@ -225,3 +232,9 @@ class Rows(Sequence[Row]):
         columns = {name: self.values(name) for name in names}
         columns["shape"] = [None if s is None or None in s else list(s) for s in columns["shape"]]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _deepest_need(names: Sequence[str]) -> list[Depth | None]:
+    """How far values must be read for these fields: one depth, or none if they need no reading."""
+    depths = {fields.NEEDS[name] for name in names if name in fields.NEEDS}
+    return sorted(depths, key=lambda depth: depth or 0)[-1:]

@@ -101,7 +101,8 @@ class Table:
             column = self._entries.get(f"row.{name}")
             if column is None:
                 column = narrowed(np.array([DEFAULTS[name]], wide_type(name)))
-            self._columns[name] = np.broadcast_to(column, self._count)
+            # Another thread may have filled it in meanwhile.
+            self._columns.setdefault(name, np.broadcast_to(column, self._count))
         return self._columns[name]
 
     def take(self, name: str, rows: Array | slice = slice(None)) -> Array:
