@@ -29,6 +29,9 @@ def run_line(session: Session, text: str, *, as_json: bool = False) -> Outcome |
     """None for a blank line or a comment. Raises UserError, or Quit for `exit`."""
     if len(text) > LONGEST_LINE:
         raise UserError(f"a command may be at most {LONGEST_LINE:,} characters long")
+    if (mark := text.lstrip()[:1]) in ("/", "@"):  # The rest of the line is one argument.
+        rest = text.strip()[1:]
+        return Outcome(run_command(session, command_named(mark), ["--", rest] if rest else []))
     line = lexer.split(text)
     if not line.words:
         return None

@@ -27,6 +27,12 @@ from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
 NOT_FINITE = "has_inf_or_nan"
 # tfdbg's names for columns, and ours that sort by another field.
 _SORT_ALIASES = {"timestamp": None, "dump_size": "bytes", "tensor_name": "name", "shape": "size"}
+SORT_KEYS = (*_SORT_ALIASES, *selection.SORT_FIELDS)
+
+
+def sort_field(key: str) -> str | None:
+    """The field that a sort key or a column stands for. None is the execution order."""
+    return None if key == "time" else _SORT_ALIASES.get(key, key)
 
 
 @command("lt", "list_tensors")
@@ -48,7 +54,7 @@ _SORT_ALIASES = {"timestamp": None, "dump_size": "bytes", "tensor_name": "name",
 @click.option(
     "-s",
     "--sort_by",
-    type=click.Choice([*_SORT_ALIASES, *selection.SORT_FIELDS]),
+    type=click.Choice(SORT_KEYS),
     default="timestamp",
     metavar="FIELD",
     help="timestamp (the default), dump_size, tensor_name, shape, or any field.",
@@ -163,19 +169,21 @@ class Listing(Result):
             lines.append(RichLine(doubt, "unknown") + f" {self.unjudged[0].reason or ''}".rstrip())
         if not len(self.rows):
             return text_of(lines)
-        table = row_table(self.rows, self._columns(), display, self._sort_link)
+        table = row_table(self.rows, self.columns(), display, self._sort_link)
         return Stack(text_of([*lines, ""]), table)
 
-    def _columns(self) -> list[str]:
+    def columns(self) -> list[str]:
         has_ops = any(part.start_time is not None or part.step_count for part in self.rows.parts)
         origin = ("time", "bytes", "op_type") if has_ops else ("bytes",)
         own = ("name", "dtype", "shape", *self.extra_fields, "health")
         return ["id", *places(self.rows), *origin, *own]
 
+    def is_sorted_by(self, column: str) -> bool:
+        return sort_field(column) == sort_field(self.request.sort_by)
+
     def _sort_link(self, column: str) -> FontAttr:
         field = "timestamp" if column == "time" else column
-        current = self.request.sort_by
-        is_current = field in (current, _SORT_ALIASES.get(current))
+        is_current = self.is_sorted_by(column)
         line = self.request.command_line(
             sort_by=field, reverse=is_current and not self.request.reverse
         )

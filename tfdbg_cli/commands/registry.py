@@ -25,6 +25,7 @@ MODULES = (
     "source",
     "export",
     "general",
+    "screen",
 )
 
 

@@ -1,0 +1,158 @@
+"""Keys and clicks in, frames out. It needs no terminal."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from tfdbg_cli.frontends.completion import command_names
+from tfdbg_cli.frontends.tui import chrome
+from tfdbg_cli.frontends.tui.app import App
+from tfdbg_cli.frontends.tui.keys import Binding, bindings_of, key_name
+from tfdbg_cli.frontends.tui.pane import SEEK
+from tfdbg_cli.frontends.tui.reader import display_for
+from tfdbg_cli.frontends.tui.runner import COMMAND
+from tfdbg_cli.frontends.tui.surface import Area, Surface
+from tfdbg_cli.frontends.tui.trail import Trail
+from tfdbg_cli.text.rich import RichLine
+
+_PAUSE_SECONDS = 1  # Letters further apart are not taken for one word.
+_WHEEL_LINES = 3
+# The rows that a screen needs for each of these to be worth its line.
+_ROWS_FOR_VERDICT, _ROWS_FOR_HINTS, _ROWS_FOR_HEADER, _ROWS_FOR_LONG_VERDICT = 6, 10, 12, 20
+
+
+class _Letter(NamedTuple):
+    """One that acted as a key, but may turn out to have begun a command."""
+
+    key: str
+    time: float
+    before: Trail | None
+
+
+class Console:
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self._size = (80, 24)
+        self._frame: Surface | None = None  # None once it is out of date.
+        self._letters: list[_Letter] = []
+
+    def frame(self, size: tuple[int, int] | None = None) -> Surface:
+        """Raises Quit, or whatever kept the dump from opening."""
+        if self._frame is None or size not in (None, self._size):
+            self._size = size or self._size
+            frame = Surface(*self._size)
+            with self.app.jobs.frame():
+                self.app.take_finished_work()
+                self._draw(frame.area)
+            self._frame = frame
+        return self._frame
+
+    def invalidate(self) -> None:
+        self._frame = None
+
+    def press(self, key: str) -> None:
+        app = self.app
+        if app.prompt is None:
+            self.frame()  # A key acts on what would have been drawn, however fast keys come.
+        action = next((act for _, act in self._actions(key)), None)
+        is_letter = len(key) == 1 and key.islower() and app.prompt is app.menu is None
+        if action is None and is_letter:
+            action = partial(self._start_typing, key, self._letters)
+            self._letters = []
+        elif is_letter:
+            letter = _Letter(key, time.monotonic(), app.trail and app.trail.snapshot())
+            self._letters = [*self._letters[-2:], letter]
+        else:
+            self._letters = []
+        if action is None and app.prompt is not None:
+            action = partial(app.prompt.edit, key)
+        if action is not None:
+            self._act(action)
+
+    def click(self, x: int, y: int) -> None:
+        frame = self.frame()
+        frame.pointer, self._letters = (x, y), []
+        targets = [target for area, target in frame.targets if area.holds(x, y)]
+        if targets and self.app.prompt is not None and y < frame.height - 2:
+            self._act(self.app.prompt.click_away)
+        for target in targets:
+            self._act(partial(self.app.run, target) if isinstance(target, str) else target)
+
+    def turn_wheel(self, x: int, y: int, direction: int) -> None:
+        for area, scroll in self.frame().wheels:
+            if area.holds(x, y):
+                self._act(partial(scroll, direction * _WHEEL_LINES))
+
+    def _act(self, action: Callable[[], object]) -> None:
+        self.invalidate()
+        self.app.message = ""
+        self.app.is_untouched &= self.app.trail is None
+        self.app.attempt(action)
+
+    def _actions(self, key: str) -> Iterator[tuple[Binding, Callable[[], object]]]:
+        for context, responder in self.app.responders():
+            for binding in bindings_of(context):
+                if key in binding.keys:
+                    argument = binding.keys[key]
+                    method = getattr(responder, binding.action)
+                    yield binding, method if argument is None else partial(method, argument)
+
+    def _start_typing(self, key: str, letters: list[_Letter]) -> None:
+        """A letter that is no key opens the prompt. In `lt`, the l is taken back and goes too."""
+        app, starts_command = self.app, bool(command_names(key))
+        for first, letter in enumerate(letters):
+            word = "".join(earlier.key for earlier in letters[first:]) + key
+            is_recent = time.monotonic() - letter.time < _PAUSE_SECONDS * (len(word) - 1)
+            if command_names(word) and (is_recent or not starts_command):
+                app.jobs.cancel(SEEK)
+                if word.startswith("w"):
+                    app.jobs.cancel(COMMAND)
+                app.trail = letter.before or app.trail
+                app.open_prompt(word)
+                return
+        if starts_command:
+            app.open_prompt(key)
+        else:
+            app.say(f"{key_name(key)} is not a key, and starts no command; ? lists the keys.")
+
+    def _draw(self, screen: Area) -> None:
+        app, top, bottom = self.app, 0, screen.height - 1
+        if screen.height >= _ROWS_FOR_HEADER:
+            problems = sum(len(part.problems) for part in app.home.dump.parts) if app.trail else 0
+            path = str(app.session.path)
+            chrome.draw_header(
+                screen.part(0, 0, height=1), path, app.facts, problems, app.show_keys
+            )
+            top += 1
+        if screen.height >= _ROWS_FOR_VERDICT and app.trail is not None:
+            lines = 1 + (screen.height >= _ROWS_FOR_LONG_VERDICT)
+            top += chrome.draw_wrapped(screen.part(0, top, height=lines), self._verdict())
+        bottom -= screen.height >= _ROWS_FOR_HINTS
+        page, last = screen.part(0, top, height=bottom - top), screen.part(0, screen.height - 1)
+        app.runner.display = display_for(page.part(1, 0, page.width - 2))
+        if app.trail is not None:
+            app.attempt(partial(app.page.draw, page, app.menu is None))
+        if app.menu is not None:
+            app.menu.draw(page)
+        if screen.height >= _ROWS_FOR_HINTS:
+            chrome.draw_hints(screen.part(0, bottom, height=1), self._hints(), self.press)
+        if app.prompt is not None:
+            app.prompt.draw(last, page)
+        else:
+            chrome.draw_idle_prompt(last, app.message, next(iter(app.jobs.running()), None))
+            last.on_click(partial(self.press, ":"))
+
+    def _verdict(self) -> RichLine:
+        if self.app.is_judging:
+            return RichLine("Looking for what went wrong…", "dim")
+        return self.app.verdict or RichLine("No verdict yet", "unknown") + ": w looks for one."
+
+    def _hints(self) -> list[Binding]:
+        """Those whose first key really does that here, the most useful first."""
+        bindings = [
+            b for context, _ in self.app.responders() for b in bindings_of(context) if b.hint
+        ]
+        return [b for b in bindings if next(self._actions(next(iter(b.keys))))[0] is b]

@@ -1,0 +1,132 @@
+"""What the tabs beside the list say of a row. Each runs in a job, and most run commands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import cast
+
+from tfdbg_cli.commands.interpreter import run_command
+from tfdbg_cli.commands.registry import command_named
+from tfdbg_cli.commands.result import Display, Result, text_of
+from tfdbg_cli.commands.row_table import health_of
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.frontends.tui.reader import Content
+from tfdbg_cli.frontends.tui.surface import shortened, width_of
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.rows import Row
+from tfdbg_cli.model.statistics import BAD_COUNTS
+from tfdbg_cli.model.table import Stored
+from tfdbg_cli.text import phrases
+from tfdbg_cli.text.document import Document, Stack
+from tfdbg_cli.text.rich import MenuItem, RichLine
+
+_FIGURE_WIDTH = 18
+_FIGURE_NAMES = {"neg_inf": "-inf", "pos_inf": "+inf", "negative": "< 0", "positive": "> 0"}
+_FIGURES = (
+    *("min", "max", "mean", "std", "norm", "max_abs"),
+    *("nan", "size", "neg_inf", "pos_inf", "negative", "positive", "zero"),
+)
+_MOST_NEIGHBOURS = (200, 4)  # Of the row, and of each of those.
+
+
+def _answer(session: Session, name: str, row: Row) -> Result:
+    return run_command(session, command_named(name), [f"@{row.id}"])
+
+
+def held(session: Session, row: Row, display: Display) -> Content:
+    """In place of the grid, for a row without a value."""
+    return Content.fitted(_answer(session, "pt", row).document(display), display)
+
+
+def summary(session: Session, row: Row, display: Display) -> Content:
+    documents: list[Document] = [text_of(list(_figures(row, display.width)))]
+    for plot in ("hist", "heatmap") if row.stored == Stored.VALUE else ():
+        try:
+            document = _answer(session, plot, row).document(display)
+        except UserError as error:
+            document = Content.fitted(text_of([RichLine(str(error), "dim")]), display).document
+        documents += [text_of([""]), document]
+    return Content(Stack(*documents))
+
+
+def _figures(row: Row, width: int) -> Iterator[RichLine]:
+    figures = asdict(row.summary()) | {name: row.field(name) for name in ("norm", "max_abs")}
+    across = 4 if width >= 4 * _FIGURE_WIDTH + 6 else 2 if width >= 2 * _FIGURE_WIDTH else 1
+    for first in range(0, len(_FIGURES), across):
+        line = RichLine()
+        for name in _FIGURES[first : first + across]:
+            title, figure = _FIGURE_NAMES.get(name, name), figures[name]
+            style = "unknown" if figure is None else "bad" * bool(figure and name in BAD_COUNTS)
+            text = phrases.number_text(figure).rjust(_FIGURE_WIDTH - len(title) - 2)
+            line += "  " * bool(line) + RichLine(title, "dim") + " " + RichLine(text, style)
+        yield line
+
+
+def history(session: Session, row: Row, display: Display) -> Content:
+    from tfdbg_cli.commands.history import History
+
+    result = cast(History, _answer(session, "history", row))
+    document = result.document(display)
+    heading = document.num_lines() - len(result.rows)
+    return Content(document, heading + (result.rows.find(row) or 0), heading)
+
+
+def graph(session: Session, row: Row, display: Display) -> Content:
+    """Two levels of inputs above the row, and two of consumers below it."""
+    from tfdbg_cli.analysis.dataflow import consumer_rows, input_rows
+
+    above = list(_branches(row, input_rows, "┌", display.width))[::-1]
+    below = list(_branches(row, consumer_rows, "└", display.width))
+    if not above and not below:
+        return Content.fitted(_answer(session, "ni", row).document(display), display)
+    own = RichLine(row.name, MenuItem(None, f"ni @{row.id}")) + _facts(row, row)
+    more = [
+        RichLine(title, ["dim", MenuItem(None, f"{name} -r @{row.id}")])
+        for title, name in (("all inputs", "li"), ("all consumers", "lo"))
+    ]
+    return Content(text_of([*above, own, *below, "", more[0] + "  " + more[1]]), len(above))
+
+
+def _branches(
+    row: Row, neighbours: Callable[[Row], list[Row]], corner: str, width: int, depth: int = 0
+) -> Iterator[RichLine]:
+    """From the row outwards. Upside down, with the other corner, it reads as a tree too."""
+    found = neighbours(row) if depth < len(_MOST_NEIGHBOURS) else []
+    shown = found and found[: _MOST_NEIGHBOURS[depth]][:: -1 if corner == "┌" else 1]
+    for number, other in enumerate(shown, 1):
+        is_last, facts = number == len(found), _facts(other, row)
+        name = shortened(other.name, max(width - 2 - width_of(facts), 16), keep_end=True)
+        link = RichLine(name, MenuItem(None, f"pt @{other.id}"))
+        yield RichLine(f"{corner if is_last else '├'} ", "dim") + link + facts
+        for line in _branches(other, neighbours, corner, width - 2, depth + 1):
+            yield RichLine("  " if is_last else "│ ", "dim") + line
+    if len(found) > len(shown):
+        yield RichLine(f"{corner} {len(found) - len(shown):,} more", "dim")
+
+
+def _facts(row: Row, origin: Row) -> RichLine:
+    """Its health and its op, and when it ran if that was not together with `origin`."""
+    moments = {"step": (row.step, origin.step), "iter": (row.iteration, origin.iteration)}
+    when = [f"{name} {own}" for name, (own, other) in moments.items() if own not in (other, None)]
+    return "  " + health_of(row) + RichLine("  ".join(["", row.op_type or "", *when]), "dim")
+
+
+def neighbour_lines(rows: Sequence[Row], origin: Row) -> list[RichLine]:
+    width = max((width_of(row.name) for row in rows), default=0)
+    return [row.name + " " * (width - width_of(row.name)) + _facts(row, origin) for row in rows]
+
+
+def source(session: Session, row: Row, display: Display) -> Content:
+    from tfdbg_cli.frontends.tui.source import source_of
+
+    return source_of(row, display.width)
+
+
+TABS: dict[str, Callable[[Session, Row, Display], Content]] = {
+    "Value": held,
+    "Summary": summary,
+    "History": history,
+    "Graph": graph,
+    "Source": source,
+}

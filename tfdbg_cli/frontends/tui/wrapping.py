@@ -1,0 +1,41 @@
+"""Styled lines broken at spaces, to fit a pane."""
+
+from __future__ import annotations
+
+import re
+
+from tfdbg_cli.frontends.tui.surface import shortened, width_of
+from tfdbg_cli.text.rich import RichLine, RichTextLines
+
+_LABEL = re.compile(r".*  (?=\S)")
+
+
+def line_of(text: RichTextLines, row: int) -> RichLine:
+    line = RichLine(text.lines[row])
+    line.font_attr_segs = text.font_attr_segs.get(row, [])
+    return line
+
+
+def wrapped(line: RichLine, width: int) -> list[RichLine]:
+    """Later pieces hang below the text that follows an indent or a label."""
+    text, width = line.text, max(width, 4)
+    label = _LABEL.match(text[: width // 2])
+    pieces: list[RichLine] = []
+    start, indent = 0, ""
+    while width_of(rest := text[start : start + 2 * width]) > (room := width - len(indent)):
+        fits = max(len(shortened(rest, room + 1)) - 1, 1)
+        space = rest.rfind(" ", fits // 2, fits + 1)
+        end = start + (space if space > 0 else fits)
+        pieces.append(indent + _piece(line, start, end))
+        start, indent = end + (space > 0), " " * (label.end() if label else 0)
+    return [*pieces, indent + _piece(line, start, len(text))]
+
+
+def _piece(line: RichLine, start: int, end: int) -> RichLine:
+    piece = RichLine(line.text[start:end])
+    piece.font_attr_segs = [
+        (max(left, start) - start, min(right, end) - start, attr)
+        for left, right, attr in line.font_attr_segs
+        if left < end and right > start
+    ]
+    return piece
