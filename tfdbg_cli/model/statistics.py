@@ -65,6 +65,9 @@ def summarize_blocks(blocks: Iterable[Array], *, thorough: bool = True) -> Summa
     measured = [measure(block[np.newaxis], thorough=thorough) for block in blocks if block.size]
     if not measured:
         return Summary(0, 0, 0, 0, 0, 0, 0)
+    if len(measured) == 1:
+        only = {key: column.item() for key, column in measured[0].items()}
+        return Summary(**{key: value for key, value in only.items() if value == value})  # Not NaN.
     parts = {key: np.concatenate([one[key] for one in measured]) for key in measured[0]}
     fields = {key: int(parts[key].sum()) for key in parts if key not in MOMENTS}
     finite = parts["size"] - parts["nan"] - parts["neg_inf"] - parts["pos_inf"]

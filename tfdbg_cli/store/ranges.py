@@ -60,15 +60,16 @@ class FileBytes:
 
     def __init__(self, path: str, offset: int, length: int) -> None:
         self._path, self._offset, self._length = path, offset, length
-        self._page_start, self._page = 0, b""
+        self._pages: list[tuple[int, bytes]] = []  # Fields lie on both sides of what is skipped.
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, span: slice) -> bytes:
         start, stop, _ = span.indices(self._length)
-        if start < self._page_start or stop > self._page_start + len(self._page):
-            length = max(stop - start, self._PAGE)
-            self._page_start = start
-            self._page = read_bytes(self._path, self._offset + start, length)
-        return self._page[start - self._page_start : stop - self._page_start]
+        for first, page in self._pages:
+            if first <= start and stop <= first + len(page):
+                return page[start - first : stop - first]
+        page = read_bytes(self._path, self._offset + start, max(stop - start, self._PAGE))
+        self._pages = [(start, page), *self._pages[:1]]
+        return page[: max(stop - start, 0)]

@@ -30,7 +30,7 @@ def read_partition(graph: Message) -> Partition:
     for node in graph.nodes:
         name = node.name
         if name.startswith(_COPY_PREFIX) and node.op.startswith("Copy") and node.inputs:
-            copies[name] = node.inputs[0]
+            copies[name], watches[name] = node.inputs[0], node
         elif name.startswith(_WATCH_PREFIX):
             watches[name] = node
         else:

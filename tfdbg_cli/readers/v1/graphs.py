@@ -20,6 +20,7 @@ from tfdbg_cli.readers.tensorflow.graphs import (
     split_tensor_name,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
+from tfdbg_cli.readers.v1.reasons import muted_tensors
 from tfdbg_cli.readers.v1.runs import Run, device_name
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -32,6 +33,11 @@ class DeviceGraph:
     device: int
     ops: dict[str, int] = field(default_factory=dict)
     watches: dict[str, Message] = field(default_factory=dict)
+    muted: set[str] | None = None  # The tensors that were muted in every run of this graph.
+
+    def enter_watches(self, watches: dict[str, Message]) -> None:
+        muted = muted_tensors(watches)
+        self.watches, self.muted = watches, muted if self.muted is None else self.muted & muted
 
     def watch_settings(self, tensor: str, debug_op: str) -> dict[str, str]:
         # The number is the debug op's place among those that watch this tensor.
@@ -60,7 +66,7 @@ class Graphs:
                 self._by_content[content] = self._enter(partitions, run)
             self._by_files[files] = self._by_content[content]
             for device, partition in partitions.items():
-                self._by_files[files][device].watches = partition.watches
+                self._by_files[files][device].enter_watches(partition.watches)
         graphs = self._by_files[files]
         for device in {device for _, device, _ in run.tensors} - graphs.keys():
             graphs[device] = self._new_graph(device)
@@ -69,6 +75,9 @@ class Graphs:
                 message = "the graph file is missing, so op types and inputs are unknown"
                 self._builder.problems.append(Problem(folder, None, message, False))
         return graphs
+
+    def all(self) -> list[DeviceGraph]:
+        return [graph for graphs in self._by_content.values() for graph in graphs.values()]
 
     def op(self, graph: DeviceGraph, name: str) -> int:
         """An op by its name, made up if the graph lacks it."""

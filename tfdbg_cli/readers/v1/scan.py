@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.builder import PartBuilder
-from tfdbg_cli.model.dtypes import Array, numpy_dtype
+from tfdbg_cli.model.builder import Interned, PartBuilder
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.model.statistics import Columns, measure
-from tfdbg_cli.model.table import RAW, Depth, Entries, Stored, as_stored, from_records, scatter
-from tfdbg_cli.readers.format import File, Origin
+from tfdbg_cli.model.statistics import Columns
+from tfdbg_cli.model.table import RAW, Entries, Stored, from_records, join, scatter
+from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.v1 import reasons, summaries
 from tfdbg_cli.readers.v1.accumulators import with_loop_values
 from tfdbg_cli.readers.v1.graphs import GRAPH_FILES, DeviceGraph, Graphs
-from tfdbg_cli.readers.v1.runs import sort_into_runs
+from tfdbg_cli.readers.v1.runs import Stamped, sort_into_runs
 from tfdbg_cli.readers.v1.summaries import Record
-from tfdbg_cli.readers.v1.tensor_files import WHOLE, TensorFile, read_tensor, read_tensor_file
+from tfdbg_cli.readers.v1.tensor_files import WHOLE, Contents, Form, read_files
 
 _MOST_TELLING_FIRST = ("DebugIdentity", "DebugNumericSummary", "DebugNanCount")
-_BATCH_BYTES = 1 << 20
+_FILES_AT_ONCE = 1024
 
 
 def scan(origin: Origin) -> Entries:
@@ -38,106 +38,106 @@ class _Scan:
         self._builder = PartBuilder()
         self._builder.dtypes.update((name, code) for code, name in enumerate(tensors.DTYPES))
         self._graphs = Graphs(origin, self._builder)
-        self._records: list[Record] = []
-        self._watched: list[tuple[int, int, str]] = []  # For each row: op, slot, debug op.
-        self._small = _SmallTensors()
+        self._watches = Interned[tuple[int, int, str]]()  # Op, slot and debug op.
+        self._skipped: list[float] = []  # The times of damaged files.
 
     def run(self) -> Entries:
         builder, root = self._builder, os.path.join(self._origin.folder, "")
-        runs, skipped = sort_into_runs(self._origin, builder.problems), []
+        runs, chunks = sort_into_runs(self._origin, builder.problems), []
         with progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance:
             for step, run in enumerate(runs):
-                graphs, label = self._graphs.of(run), builder.runs[run.label]
-                for microseconds, device, file in run.tensors:
-                    try:
-                        record = self._read(root + file.name, file, graphs[device])
-                    except DamageError as error:
-                        builder.problems.append(Problem(file.name, 0, f"{error}; it was skipped"))
-                        skipped.append(microseconds / 1e6)
-                    else:
-                        record.update(step=step, run=label, time=microseconds / 1e6)
-                        self._records.append(record)
-                    advance(1)
-        columns = from_records(self._records)
-        self._small.enter_into(columns, len(self._records))
-        columns["tensor"] = np.array(self._name_tensors(), np.int32)
+                graphs = self._graphs.of(run)
+                place = {"step": np.array(step), "run": np.array(builder.runs[run.label])}
+                for start in range(0, len(run.tensors), _FILES_AT_ONCE):
+                    batch = run.tensors[start : start + _FILES_AT_ONCE]
+                    contents = read_files(root, [file for _, _, file in batch])
+                    chunks.append(self._rows(batch, contents, graphs) | place)
+                    advance(len(batch))
+        columns = join(chunks)
+        columns["tensor"] = self._name_tensors()[columns.get("tensor", np.empty(0, np.int8))]
         reasons.explain(self._graphs.all(), builder)
         columns = with_loop_values(columns, builder, root)
-        if skipped and self._records:  # A file that is still being written keeps its id free.
-            gaps = np.maximum.accumulate(np.searchsorted(sorted(skipped), columns["time"]))
+        if self._skipped:  # A file that is still being written keeps its id free.
+            gaps = np.maximum.accumulate(np.searchsorted(sorted(self._skipped), columns["time"]))
             columns["serial"] = np.arange(len(gaps)) + gaps
         files = {str(scope): name for scope, name in self._graphs.files.items()}
         return {**builder.finish(columns), GRAPH_FILES: files}
 
-    def _read(self, path: str, file: File, graph: DeviceGraph) -> Record:
-        found = read_tensor_file(path, file.size)
-        if found.debug_op == "DebugNanCount":
-            record = summaries.nan_count(self._decode(found, path, file), self._builder)
-        elif found.debug_op == "DebugNumericSummary":
-            settings = partial(graph.watch_settings, f"{found.node}:{found.slot}", found.debug_op)
-            vector = self._decode(found, path, file)
-            record = summaries.numeric_summary(vector, self._builder, settings)
-        else:
-            record = self._value(found, file)
-        record.update(device=graph.device, bytes=file.size, file=self._builder.files[file.name])
-        self._watched.append((self._graphs.op(graph, found.node), found.slot, found.debug_op))
-        return record
+    def _rows(
+        self, batch: Sequence[Stamped], contents: Contents, graphs: dict[str, DeviceGraph]
+    ) -> Columns:
+        """Their `tensor` column numbers the watches, for now."""
+        for place, message in contents.damage.items():
+            self._skip(batch[place], message)
+        sound = [stamped for place, stamped in enumerate(batch) if place not in contents.damage]
+        homes, watches, op = (
+            [graphs[device] for _, device, _ in sound],
+            self._watches,
+            self._graphs.op,
+        )
+        watched = zip(homes, contents.watches, strict=True)
+        sizes = np.array([file.size for _, _, file in sound], np.int64)
+        columns = {
+            "tensor": np.array(
+                [watches[op(g, node), slot, by] for g, (node, slot, by) in watched], np.int32
+            ),
+            "time": np.array([microseconds for microseconds, _, _ in sound]) / 1e6,
+            "device": np.array([graph.device for graph in homes], np.int32),
+            "file": np.array([self._builder.files[file.name] for _, _, file in sound], np.int32),
+            "bytes": sizes,
+            "length": sizes,
+        }
+        # A summary has the form -1, which is the empty one at the end.
+        forms = from_records([*map(self._describe, contents.forms), {}])
+        columns |= {name: column[contents.form_numbers] for name, column in forms.items()}
+        raw = {"piece": np.array(RAW), "offset": np.array(list(contents.raw_offsets.values()))}
+        for rows, known in (*contents.measured, (list(contents.raw_offsets), raw)):
+            if rows:
+                scatter(known, np.array(rows), columns, len(sound))
+        return (
+            self._with_summaries(columns, sound, contents, homes) if contents.vectors else columns
+        )
 
-    @staticmethod
-    def _decode(found: TensorFile, path: str, file: File) -> Array:
-        return tensors.decode(found.tensor or read_tensor(path, file.size))
-
-    def _value(self, found: TensorFile, file: File) -> Record:
-        spec = found.spec
-        record = {
+    def _describe(self, form: Form) -> Record:
+        spec = form.spec
+        return {
             "dtype": spec.code,
             "shape": self._builder.shapes[spec.shape],
             "ndim": len(spec.shape),
             "size": spec.size,
-            "stored": Stored.VALUE if found.is_initialized else Stored.UNINITIALIZED,
-            "length": file.size,
+            "stored": Stored.VALUE if form.is_initialized else Stored.UNINITIALIZED,
             "piece": WHOLE,
         }
-        if found.raw_offset is not None:
-            record.update(piece=RAW, offset=found.raw_offset)
-        elif found.tensor and tensors.is_plain(spec.dtype) and (content := found.tensor.content):
-            tensors.check_content(spec, len(content))
-            self._small.add(len(self._records), spec, content)
-        return record
 
-    def _name_tensors(self) -> list[int]:
-        """Where several debug ops watch an output, the one that tells most gets its plain name."""
-        graph = self._builder.graph
+    def _with_summaries(
+        self, columns: Columns, files: list[Stamped], contents: Contents, homes: list[DeviceGraph]
+    ) -> Columns:
+        records, is_sound = {}, np.ones(len(files), bool)
+        for row, vector in contents.vectors.items():
+            node, slot, debug_op = contents.watches[row]
+            settings = partial(homes[row].watch_settings, f"{node}:{slot}", debug_op)
+            try:
+                if debug_op == "DebugNanCount":
+                    records[row] = summaries.nan_count(vector, self._builder)
+                else:
+                    records[row] = summaries.numeric_summary(vector, self._builder, settings)
+            except DamageError as error:
+                self._skip(files[row], str(error))
+                is_sound[row] = False
+        scatter(from_records(records.values()), np.array(list(records), int), columns, len(files))
+        return {name: column[is_sound] for name, column in columns.items()}
+
+    def _skip(self, stamped: Stamped, message: str) -> None:
+        microseconds, _, file = stamped
+        self._builder.problems.append(Problem(file.name, 0, f"{message}; it was skipped"))
+        self._skipped.append(microseconds / 1e6)
+
+    def _name_tensors(self) -> Array:
+        """By watch. Of several debug ops on one output, the most telling gets its plain name."""
+        graph, tensors = self._builder.graph, np.empty(len(self._watches), np.int32)
         telling = {name: rank for rank, name in enumerate(_MOST_TELLING_FIRST)}
-        numbers = {}
-        for key in sorted(dict.fromkeys(self._watched), key=lambda key: telling.get(key[2], 0)):
-            tensor = graph.tensors[key[:2]]
-            numbers[key] = tensor = graph.tensors[key] if tensor in graph.watches else tensor
-            graph.watches[tensor] = key[2]
-        return [numbers[key] for key in self._watched]
-
-
-class _SmallTensors:
-    """Measures small tensors of one dtype and size together, as the rows of a matrix."""
-
-    def __init__(self) -> None:
-        self._waiting = defaultdict[tuple[str, int], list[tuple[int, bytes]]](list)
-        self._measured: list[tuple[list[int], Columns]] = []
-
-    def add(self, row: int, spec: tensors.Spec, content: bytes) -> None:
-        key = (spec.dtype, spec.size)
-        batch = self._waiting[key]
-        batch.append((row, content))
-        if len(batch) * len(content) > _BATCH_BYTES:
-            self._measure(key)
-
-    def enter_into(self, columns: Columns, count: int) -> None:
-        for key in list(self._waiting):
-            self._measure(key)
-        for rows, measured in self._measured:
-            scatter(measured, np.array(rows), columns, count)
-
-    def _measure(self, key: tuple[str, int]) -> None:
-        (dtype, size), (rows, contents) = key, zip(*self._waiting.pop(key), strict=True)
-        matrix = np.frombuffer(b"".join(contents), numpy_dtype(dtype)).reshape(-1, size)
-        self._measured.append((list(rows), as_stored(measure(matrix), Depth.THOROUGH)))
+        for watch in sorted(self._watches, key=lambda watch: telling.get(watch[2], 0)):
+            tensor = graph.tensors[watch[:2]]
+            tensor = graph.tensors[watch] if tensor in graph.watches else tensor
+            graph.watches[tensor], tensors[self._watches[watch]] = watch[2], tensor
+        return tensors

@@ -1,55 +1,123 @@
-"""One file of a v1 dump: a bare Event that holds one tensor."""
+"""The files of a v1 dump that hold tensors. Each is one bare Event."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
+from tfdbg_cli.model.builder import Interned
+from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
+from tfdbg_cli.model.statistics import Columns, measure
+from tfdbg_cli.model.table import Depth, as_stored
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.readers.format import File
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import carve
 from tfdbg_cli.store.ranges import FileBytes, read_bytes
 
 WHOLE = 0  # As a location's piece. Piece n + 1 is element n of a TensorList.
+SUMMARY_OPS = ("DebugNanCount", "DebugNumericSummary")
 
 _SMALL = 1 << 14  # Larger files are measured only when someone asks.
 _VALUES_CUT = {5: {1: {8: tensors.VALUES_CUT}}}
 
 
-class TensorFile(NamedTuple):
-    node: str
-    slot: int
-    debug_op: str
+class Form(NamedTuple):
+    """What many files have in common."""
+
     spec: tensors.Spec
-    tensor: Message | None  # With its values, if the file is small.
-    raw_offset: int | None  # Where the array lies, if the file is large and it lies there raw.
     is_initialized: bool
 
 
-def read_tensor_file(path: str, size: int) -> TensorFile:
-    if size == 0:
-        raise DamageError("the file is empty")
-    raw_offset = None
-    if size <= _SMALL:
-        value = _value_of(read_bytes(path, 0, size))
-        tensor = value.tensor
-        spec = tensors.spec_of(tensor)
-        has_values = bool(tensor.content) or any(f.number > 3 for f, _ in tensor.ListFields())
-    else:
-        remainder, cuts, _ = carve(FileBytes(path, 0, size), _VALUES_CUT)
-        value, tensor, has_values = _value_of(remainder), None, bool(cuts)
-        spec = tensors.spec_of(value.tensor)
-        if cut := tensors.raw_cut(spec, cuts):
-            raw_offset = cut.start
-    # The name on disk has been normalised as a path, so only this one can be trusted.
-    node, slot, debug_op = ["", "", *value.node_name.rsplit(":", 2)][-3:]
-    if not (node and slot.isdecimal() and len(slot) < 10):
-        raise DamageError("the file names no tensor")
-    return TensorFile(
-        node, int(slot), debug_op, spec, tensor, raw_offset, has_values or not spec.size
-    )
+@dataclass
+class Contents:
+    """What some files hold. Rows number the sound ones, in order."""
+
+    watches: list[tuple[str, int, str]] = field(default_factory=list)  # Node, slot, debug op.
+    form_numbers: list[int] = field(default_factory=list)
+    forms: Interned[Form] = field(default_factory=Interned)
+    raw_offsets: dict[int, int] = field(default_factory=dict)  # Where a large file's array lies.
+    vectors: dict[int, Array] = field(default_factory=dict)  # What a summary op stored.
+    measured: list[tuple[list[int], Columns]] = field(default_factory=list)
+    damage: dict[int, str] = field(default_factory=dict)  # By a file's place among all of them.
+
+
+def read_files(root: str, files: Sequence[File]) -> Contents:
+    """A pure function of its files, so that any executor can run it. `root` ends in a separator."""
+    reader = _Reader()
+    for place, file in enumerate(files):
+        try:
+            reader.read(root + file.name, file.size)
+        except DamageError as error:
+            reader.contents.damage[place] = str(error)
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.contents = Contents()
+        # Those whose content is their array, by dtype, encoded shape and length.
+        self._plain_forms: dict[tuple[int, bytes, int], int] = {}
+        self._small = defaultdict[int, list[tuple[int, bytes]]](list)
+
+    def read(self, path: str, size: int) -> None:
+        """Enters nothing unless the whole file is sound."""
+        contents, cuts = self.contents, None
+        if size > _SMALL:
+            data, cuts, _ = carve(FileBytes(path, 0, size), _VALUES_CUT)
+        elif not (data := read_bytes(path, 0, size)):
+            raise DamageError("the file is empty")
+        value = _value_of(data)
+        # The name on disk has been normalised as a path, so only this one can be trusted.
+        name, _, debug_op = value.node_name.rpartition(":")
+        node, _, slot = name.rpartition(":")
+        if not (node and slot.isdecimal() and len(slot) < 10):
+            raise DamageError("the file names no tensor")
+        row, tensor = len(contents.watches), value.tensor
+        if debug_op in SUMMARY_OPS:
+            contents.vectors[row] = tensors.decode(
+                tensor if cuts is None else read_tensor(path, size)
+            )
+            form = -1
+        elif cuts is not None:
+            spec = tensors.spec_of(tensor)
+            if cut := tensors.raw_cut(spec, cuts):
+                contents.raw_offsets[row] = cut.start
+            form = contents.forms[Form(spec, bool(cuts) or not spec.size)]
+        else:
+            form = self._small_form(tensor, row)
+        contents.watches.append((node, int(slot), debug_op))
+        contents.form_numbers.append(form)
+
+    def _small_form(self, tensor: Message, row: int) -> int:
+        content = tensor.content
+        key = (tensor.dtype, tensor.shape.SerializeToString(), len(content))
+        if key not in self._plain_forms:
+            spec = tensors.spec_of(tensor)
+            if not (content and tensors.is_plain(spec.dtype)):
+                has_values = any(known.number > 3 for known, _ in tensor.ListFields())
+                return self.contents.forms[Form(spec, has_values or not spec.size)]
+            tensors.check_content(spec, len(content))
+            self._plain_forms[key] = self.contents.forms[Form(spec, True)]
+        form = self._plain_forms[key]
+        self._small[form].append((row, content))
+        return form
+
+    def finish(self) -> Contents:
+        """Small tensors of one form are measured together, as the rows of a matrix."""
+        forms = list(self.contents.forms)
+        for form, batch in self._small.items():
+            spec, (rows, stored) = forms[form].spec, zip(*batch, strict=True)
+            matrix = np.frombuffer(b"".join(stored), numpy_dtype(spec.dtype)).reshape(-1, spec.size)
+            self.contents.measured.append((list(rows), as_stored(measure(matrix), Depth.THOROUGH)))
+        return self.contents
 
 
 def read_tensor(path: str, size: int) -> Message:

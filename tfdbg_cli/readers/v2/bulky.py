@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
@@ -29,9 +29,10 @@ from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, carve
 from tfdbg_cli.readers.v2.templates import Group, Templates
 from tfdbg_cli.readers.v2.values import Measure, Mode, mode_of, tensors_in, value_cuts
-from tfdbg_cli.store.ranges import FileBytes, read_array, read_bytes
+from tfdbg_cli.store.ranges import FileBytes, read_array
 
 _BLOCK_BYTES = 1 << 20
+_LAYOUTS_TRIED = 4
 _BYTE = np.dtype(np.uint8)
 
 
@@ -51,9 +52,11 @@ def stream_all(
     advance: Advance,
     jobs: int,
 ) -> Iterator[tuple[Group, Measure]]:
+    streamer = _Streamer(path, templates.plan)
+
     def stream_one(record: Bulky) -> _Streamed | Damage:
         try:
-            return _stream(path, record, templates.plan)
+            return streamer.stream(record)
         except DamageError as error:
             return Damage(record.offset - HEADER, str(error), True)
         finally:
@@ -84,49 +87,77 @@ def _as_group(streamed: list[_Streamed], templates: Templates) -> tuple[Group, M
     return Group(offsets, streamed[0].record.length, numbers, streamed[0].cuts, field), measure
 
 
-def _stream(path: str, record: Bulky, plan: Plan) -> _Streamed:
-    payload = FileBytes(path, record.offset, record.length)
-    checksum = 0
+class _Blueprint(NamedTuple):
+    """What a record is, apart from its time, ids and values."""
 
-    def blocks(start: int, stop: int) -> Iterator[Array]:
-        nonlocal checksum
-        for position in range(start, stop, _BLOCK_BYTES):
-            count = min(stop - position, _BLOCK_BYTES)
-            block = read_array(path, record.offset + position, count, _BYTE)
-            checksum = crc32c(block.data, checksum)
-            yield block
+    remainder: bytes
+    cuts: list[Cut]
+    arrays: dict[Cut, np.dtype[Any]]  # The cuts that are raw values.
+    others: list[Cut]  # Those to be kept as they are.
 
-    def pass_over(start: int, stop: int) -> None:
-        nonlocal checksum
-        for position in range(start, stop, _BLOCK_BYTES):
-            checksum = crc32c(payload[position : min(stop, position + _BLOCK_BYTES)], checksum)
 
-    try:
-        remainder, cuts, _ = carve(payload, plan)
+class _Streamer:
+    def __init__(self, path: str, plan: Plan) -> None:
+        self._path, self._plan = path, plan
+        # By a record's length, its cuts, and the bytes between them. Threads may share it.
+        self._blueprints = defaultdict[int, dict[tuple[Cut, ...], dict[bytes, _Blueprint]]](dict)
+
+    def stream(self, record: Bulky) -> _Streamed:
+        data = FileBytes(self._path, record.offset, record.length + TRAILER)
+        try:
+            blueprint = self._blueprint(record, data)
+        except DamageError as error:
+            raise DamageError(f"{error}; the record was skipped") from error
+        checksum = 0
+
+        def pass_over(start: int, stop: int) -> None:
+            nonlocal checksum
+            for position in range(start, stop, _BLOCK_BYTES):
+                checksum = crc32c(data[position : min(stop, position + _BLOCK_BYTES)], checksum)
+
+        def blocks(cut: Cut, dtype: np.dtype[Any]) -> Iterator[Array]:
+            nonlocal checksum
+            for position in range(cut.start, cut.stop, _BLOCK_BYTES):
+                count = min(cut.stop - position, _BLOCK_BYTES)
+                block = read_array(self._path, record.offset + position, count, _BYTE)
+                checksum = crc32c(block.data, checksum)
+                yield block.view(dtype)
+
+        summaries, position = {}, 0
+        for cut, dtype in blueprint.arrays.items():
+            pass_over(position, cut.start)
+            summaries[cut] = summarize_blocks(blocks(cut, dtype), thorough=False)
+            position = cut.stop
+        pass_over(position, record.length)
+        if not holds_checksum(checksum, data[record.length :]):
+            raise DamageError(BAD_CHECKSUM)
+        fields = {cut: data[cut.start : cut.stop] for cut in blueprint.others}
+        return _Streamed(record, blueprint.remainder, blueprint.cuts, fields, summaries)
+
+    def _blueprint(self, record: Bulky, data: FileBytes) -> _Blueprint:
+        known = self._blueprints[record.length]
+        for cuts, by_bytes in list(known.items())[::-1][:_LAYOUTS_TRIED]:
+            if blueprint := by_bytes.get(_between(cuts, data, record.length)):
+                return blueprint
+        remainder, found, _ = carve(FileBytes(self._path, record.offset, record.length), self._plan)
         event = parse("DebugEvent", remainder)
-        arrays = _raw_arrays(event, cuts)
-    except DamageError as error:
-        raise DamageError(f"{error}; the record was skipped") from error
-    summaries, position = {}, 0
-    for cut, spec in arrays.items():
-        pass_over(position, cut.start)
-        elements = (block.view(numpy_dtype(spec.dtype)) for block in blocks(cut.start, cut.stop))
-        summaries[cut], position = summarize_blocks(elements, thorough=False), cut.stop
-    pass_over(position, record.length)
-    if not holds_checksum(checksum, read_bytes(path, record.offset + record.length, TRAILER)):
-        raise DamageError(BAD_CHECKSUM)
-    is_full = mode_of(event) == Mode.FULL_TENSOR
-    fields = {
-        cut: payload[cut.start : cut.stop] for cut in cuts if len(cut.path) < 3 or not is_full
-    }
-    return _Streamed(record, remainder, cuts, fields, summaries)
+        is_full = mode_of(event) == Mode.FULL_TENSOR
+        others = [cut for cut in found if len(cut.path) < 3 or not is_full]
+        blueprint = _Blueprint(remainder, found, _raw_arrays(event, found), others)
+        known.setdefault(tuple(found), {})[_between(found, data, record.length)] = blueprint
+        return blueprint
 
 
-def _raw_arrays(event: Message, cuts: list[Cut]) -> dict[Cut, tensors.Spec]:
+def _between(cuts: Sequence[Cut], data: FileBytes, length: int) -> bytes:
+    starts, stops = [0, *(cut.stop for cut in cuts)], [*(cut.start for cut in cuts), length]
+    return b"".join([data[start:stop] for start, stop in zip(starts, stops, strict=True)])
+
+
+def _raw_arrays(event: Message, cuts: list[Cut]) -> dict[Cut, np.dtype[Any]]:
     arrays = {}
     for piece, tensor in enumerate(tensors_in(event)):
         if tensor.dtype:
             spec = tensors.spec_of(tensor)
             if cut := tensors.raw_cut(spec, value_cuts(cuts, piece)):
-                arrays[cut] = spec
+                arrays[cut] = numpy_dtype(spec.dtype)
     return arrays
