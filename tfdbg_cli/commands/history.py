@@ -69,7 +69,8 @@ class History(Result):
     def document(self, display: Display) -> Document:
         rows = self.rows
         held = [[f for f in group if not np.isnan(rows.numbers(f)).all()] for group in _COLUMNS]
-        statistics = next(filter(None, held), [])
+        fitting = max((display.width - 22) // 12, 1)  # Beside the id, the step and the health.
+        statistics = next(filter(None, held), [])[:fitting]
         names = ["name"] if len(rows.labels("name")[1]) > 1 else []
         table = row_table(rows, ["id", *places(rows), *names, *statistics, "health"], display)
 

@@ -78,11 +78,13 @@ class App:
 
         def work() -> tuple[RichLine, Row | None]:
             from tfdbg_cli.analysis.cause import diagnose
-            from tfdbg_cli.commands.diagnosis import headline
+            from tfdbg_cli.commands.report import headline
 
-            diagnosis = diagnose(self.session.dump)
+            dump = self.session.dump
+            diagnosis = diagnose(dump)
             findings = [*diagnosis.causes, *diagnosis.warnings]
-            return headline(diagnosis), findings[0].row if findings else None
+            line = headline(diagnosis, with_run=len(dump.runs) > 1)
+            return line, findings[0].row if findings else None
 
         def arrive(verdict: tuple[RichLine, Row | None]) -> None:
             self.verdict, cause = verdict
@@ -184,7 +186,8 @@ class App:
         if isinstance(self.page, Output) and self.page.title == "Keys":
             self.travel(-1)
         else:
-            self.visit(Output(self, "Keys", lambda _: Content(text_of(list(keys.help_lines())))))
+            text = text_of(list(keys.help_lines()))
+            self.visit(Output(self, "Keys", lambda display: Content.fitted(text, display)))
 
     def retry(self) -> None:
         self.jobs.forget_answers()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Self
 
@@ -11,8 +10,7 @@ import numpy as np
 
 from tfdbg_cli.analysis.selection import SORT_FIELDS
 from tfdbg_cli.commands.listing import NOT_FINITE, sort_field
-from tfdbg_cli.commands.row_table import health_of, place_of
-from tfdbg_cli.frontends.tui.details import TABS
+from tfdbg_cli.frontends.tui.details import TABS, neighbour_lines
 from tfdbg_cli.frontends.tui.grid import Grid
 from tfdbg_cli.frontends.tui.menu import Menu
 from tfdbg_cli.frontends.tui.pages import Page, draw_framed
@@ -93,7 +91,7 @@ class Browser(Page):
             self._grid.first_bad()
 
     def draw(self, area: Area, has_focus: bool) -> None:
-        split = min(area.width * 12 // 25, _WIDEST_LIST)
+        split = min(area.width // 2 - 1, _WIDEST_LIST)
         if self._is_zoomed or area.width < _SIDE_BY_SIDE or self.list.row is None:
             split = area.width if self.pane is self.list else 0
         left, right = area.part(0, 0, split), area.part(split, 0)
@@ -256,7 +254,7 @@ class Browser(Page):
             from tfdbg_cli.analysis.dataflow import consumer_rows, input_rows
 
             found = (consumer_rows if direction > 0 else input_rows)(row)[:_MOST_CHOICES]
-            return list(zip(found, _choices(found, row), strict=True))
+            return list(zip(found, neighbour_lines(found, row), strict=True))
 
         def arrive(found: list[tuple[Row, RichLine]]) -> None:
             if not found:
@@ -281,20 +279,6 @@ def _order(query: Query) -> tuple[str | None, bool]:
 @lru_cache(1)
 def _executions(dump: Dump, name: str) -> Rows:
     return dump.rows_named(name)
-
-
-def _choices(rows: Sequence[Row], origin: Row) -> list[RichLine]:
-    width = max((width_of(row.name) for row in rows), default=0)
-    return [
-        RichLine(row.name + " " * (width + 2 - width_of(row.name)))
-        + health_of(row)
-        + RichLine(
-            f"  {place_of(row, with_run=False)}"
-            * ((row.step, row.iteration) != (origin.step, origin.iteration)),
-            "dim",
-        )
-        for row in rows
-    ]
 
 
 def _title(row: Row, room: int) -> RichLine:

@@ -10,6 +10,7 @@ from tfdbg_cli.frontends.history import PROMPT
 from tfdbg_cli.frontends.tui.jobs import Job
 from tfdbg_cli.frontends.tui.keys import Binding
 from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
+from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.text.phrases import plural
 from tfdbg_cli.text.rich import MenuItem, RichLine
@@ -38,31 +39,14 @@ def draw_header(
     line.write(x, 0, shortened(facts, line.width - x), "dim")
 
 
-def draw_wrapped(area: Area, text: RichLine) -> int:
-    """As much as fits, broken at spaces. Returns the number of lines taken."""
-    start, room = 0, area.width - 2
-    for y in range(area.height):
-        end = len(text)
-        if is_cut := width_of(text.text[start:]) > room:
-            end = start + len(shortened(text.text[start:], room))
-            end = max(text.text.rfind(" ", start, end), start + room // 2, start + 1)
-        x = area.write(1, y, _piece(text, start, end))
-        if not is_cut:
-            return y + 1
-        if y + 1 == area.height:
-            area.write(x, y, "…")
-        start = end + text.text.startswith(" ", end)
-    return area.height
-
-
-def _piece(text: RichLine, start: int, end: int) -> RichLine:
-    piece = RichLine(text.text[start:end])
-    piece.font_attr_segs = [
-        (max(left, start) - start, min(right, end) - start, attr)
-        for left, right, attr in text.font_attr_segs
-        if left < end and right > start
-    ]
-    return piece
+def draw_verdict(area: Area, verdict: RichLine) -> int:
+    """As much as fits. Returns the number of lines taken."""
+    lines = wrapped(verdict, area.width - 3)
+    if len(lines) > area.height:
+        lines[area.height - 1] += "…"
+    for y, line in enumerate(lines[: area.height]):
+        area.write(1, y, line)
+    return min(len(lines), area.height)
 
 
 def draw_hints(line: Area, bindings: Iterable[Binding], press: Callable[[str], object]) -> None:
@@ -77,19 +61,27 @@ def draw_hints(line: Area, bindings: Iterable[Binding], press: Callable[[str], o
         x += 2
 
 
-def draw_idle_prompt(line: Area, message: Text, job: Job[Any] | None) -> None:
-    if job is not None:
-        progress = RichLine(f"{job.title}…" if job.fraction is None else f"{job.title} ")
-        if (fraction := job.fraction) is not None:
-            done = round(fraction * _BAR)
-            progress += RichLine("━" * done, "key") + RichLine("─" * (_BAR - done), "dim")
-            progress += f" {fraction:4.0%}"
-        progress += "  " + RichLine("Esc", "key") + " cancels "
-        if width_of(message) + width_of(progress) < line.width or not message:
-            line = line.part(0, 0, line.write_right(0, progress) - 1)
-    if message:
-        line.write(0, 0, message)
-    else:
-        x = line.write(0, 0, PROMPT, "key")
-        if x + len(hint := "type a command, such as lt or help") <= line.width:
-            line.write(x, 0, hint, "dim")
+def draw_progress(line: Area, job: Job[Any]) -> int:
+    """At the right. Returns the column where it starts."""
+    progress = RichLine(f" {job.title}…")
+    if (fraction := job.fraction) is not None:
+        done = round(fraction * _BAR)
+        bar = RichLine("━" * done, "key") + RichLine("─" * (_BAR - done), "dim")
+        progress = f" {job.title} " + bar + f" {fraction:4.0%}"
+    return line.write_right(0, progress + "  " + RichLine("Esc", "key") + " cancels ")
+
+
+def draw_idle_prompt(line: Area) -> None:
+    x = line.write(0, 0, PROMPT, "key")
+    hints = ("type a command, such as lt or help", "type a command", "")
+    line.write(x, 0, next((hint for hint in hints if x + len(hint) < line.width), ""), "dim")
+
+
+def draw_message(line: Area, message: Text, room: int, most_lines: int) -> None:
+    """One that needs more than `room` covers the whole line, and those above it if it must."""
+    pieces = wrapped(RichLine() + message, line.width)[: max(most_lines, 1)]
+    area = line._replace(top=line.top + 1 - len(pieces), height=len(pieces))
+    if width_of(message) > room:
+        area.clear()
+    for y, piece in enumerate(pieces):
+        area.write(0, y, piece)

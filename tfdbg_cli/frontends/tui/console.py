@@ -20,6 +20,7 @@ from tfdbg_cli.text.rich import RichLine
 
 _PAUSE_SECONDS = 1  # Letters further apart are not taken for one word.
 _WHEEL_LINES = 3
+_COLUMNS_FOR_HINTS = 48
 # The rows that a screen needs for each of these to be worth its line.
 _ROWS_FOR_VERDICT, _ROWS_FOR_HINTS, _ROWS_FOR_HEADER, _ROWS_FOR_LONG_VERDICT = 6, 10, 12, 20
 
@@ -129,30 +130,44 @@ class Console:
             top += 1
         if screen.height >= _ROWS_FOR_VERDICT and app.trail is not None:
             lines = 1 + (screen.height >= _ROWS_FOR_LONG_VERDICT)
-            top += chrome.draw_wrapped(screen.part(0, top, height=lines), self._verdict())
+            top += chrome.draw_verdict(screen.part(0, top, height=lines), self._verdict())
         bottom -= screen.height >= _ROWS_FOR_HINTS
-        page, last = screen.part(0, top, height=bottom - top), screen.part(0, screen.height - 1)
+        page = screen.part(0, top, height=bottom - top)
         app.runner.display = display_for(page.part(1, 0, page.width - 2))
         if app.trail is not None:
             app.attempt(partial(app.page.draw, page, app.menu is None))
-        if app.menu is not None:
-            app.menu.draw(page)
         if screen.height >= _ROWS_FOR_HINTS:
-            chrome.draw_hints(screen.part(0, bottom, height=1), self._hints(), self.press)
+            chrome.draw_hints(screen.part(0, bottom, height=1), self._hints(False), self.press)
+        last = screen.part(0, screen.height - 1)
         if app.prompt is not None:
             app.prompt.draw(last, page)
         else:
-            chrome.draw_idle_prompt(last, app.message, next(iter(app.jobs.running()), None))
-            last.on_click(partial(self.press, ":"))
+            self._draw_last_line(last, page.height // 2)
+        if app.menu is not None:
+            app.menu.draw(page)
+
+    def _draw_last_line(self, line: Area, most_lines: int) -> None:
+        """The prompt, or a message; and beside it progress, or the keys that work anywhere."""
+        app, end = self.app, line.width
+        if running := app.jobs.running():
+            end = chrome.draw_progress(line, running[0])
+        elif not app.message and line.width >= _COLUMNS_FOR_HINTS:
+            hints = self._hints(True)
+            end -= sum(len(binding.hint) + 2 for binding in hints)
+            chrome.draw_hints(line.part(end, 0), hints, self.press)
+        line.part(0, 0, end).on_click(partial(self.press, ":"))
+        if app.message:
+            chrome.draw_message(line, app.message, end, most_lines)
+        else:
+            chrome.draw_idle_prompt(line.part(0, 0, end))
 
     def _verdict(self) -> RichLine:
         if self.app.is_judging:
             return RichLine("Looking for what went wrong…", "dim")
         return self.app.verdict or RichLine("No verdict yet", "unknown") + ": w looks for one."
 
-    def _hints(self) -> list[Binding]:
+    def _hints(self, for_anywhere: bool) -> list[Binding]:
         """Those whose first key really does that here, the most useful first."""
-        bindings = [
-            b for context, _ in self.app.responders() for b in bindings_of(context) if b.hint
-        ]
+        contexts = [c for c, _ in self.app.responders() if (c == "anywhere") == for_anywhere]
+        bindings = [binding for c in contexts for binding in bindings_of(c) if binding.hint]
         return [b for b in bindings if next(self._actions(next(iter(b.keys))))[0] is b]

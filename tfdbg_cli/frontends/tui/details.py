@@ -18,7 +18,7 @@ from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
-from tfdbg_cli.text.document import Document, Stack
+from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import MenuItem, RichLine
 
 _FIGURE_WIDTH = 18
@@ -68,8 +68,11 @@ def history(session: Session, row: Row, display: Display) -> Content:
 
     result = cast(History, _answer(session, "history", row))
     document = result.document(display)
-    heading = document.num_lines() - len(result.rows)
-    return Content(document, heading + (result.rows.find(row) or 0), heading)
+    lines = document.num_lines() - len(result.rows)
+    heading = Content.fitted(document.slice(0, lines - 1), display).document
+    table = Lazy(len(result.rows) + 1, lambda a, b: document.slice(lines - 1 + a, lines - 1 + b))
+    lines = heading.num_lines() + 1
+    return Content(Stack(heading, table), lines + (result.rows.find(row) or 0), lines)
 
 
 def graph(session: Session, row: Row, display: Display) -> Content:

@@ -4,6 +4,8 @@ No key is a letter that continues a command's name, such as the t of `lt`. That 
 command be typed at any time, without a key to reach the prompt first.
 """
 
+# ruff: noqa: E501 - The table reads best at a line per key.
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -77,12 +79,12 @@ SECTIONS = {
     ]),
     "browser": Section("Tensors", [
         Binding("next_bad", {"n": 1, "N": -1}, "Next and previous tensor with NaN or Inf", "n next bad"),
-        Binding("follow_edge", {"<": -1, ">": 1}, "To an input, to a consumer", "<> input, consumer"),
+        Binding("follow_edge", {"<": -1, ">": 1}, "To an input, to a consumer", "<> in/out"),
         Binding("step", {"[": -1, "]": 1}, "The same tensor, a step back or on", "[] step"),
         Binding("iterate", {"{": -1, "}": 1}, "The same tensor, an execution back or on"),
-        Binding("switch_side", _any("tab", "shift tab"), "Between the list and the tabs", "Tab side"),
+        Binding("switch_side", _any("tab", "shift tab"), "Between the list and the tabs", "Tab switch"),
         Binding("enter", _any("enter"), "Into the tabs, or open and close a scope"),
-        Binding("turn_to", {str(n + 1): n for n in range(5)}, "Value, Summary, History, Graph, Source"),
+        Binding("turn_to", {str(n + 1): n for n in range(5)}, "Value, Summary, History, Graph, Source", "1-5 tabs"),
         Binding("open_filter", _any("f"), "Filter by words, or by a condition such as max > 10", "f filter"),
         Binding("toggle_only_bad", _any("B"), "Only tensors with NaN or Inf", "B only bad"),
         Binding("toggle_tree", _any("T"), "Timeline, or tree of scopes", "T tree"),
@@ -91,8 +93,8 @@ SECTIONS = {
         Binding("zoom", _any("z"), "Give this side the whole screen", "z zoom"),
     ]),
     "grid": Section("In a value", [
-        Binding("next_bad", {"n": 1, "N": -1}, "Next and previous NaN or Inf", "n next NaN/Inf"),
-        Binding("go_to_extreme", {"m": -1, "M": 1}, "Finite minimum, maximum", "mM min, max"),
+        Binding("next_bad", {"n": 1, "N": -1}, "Next and previous NaN or Inf", "n next NaN"),
+        Binding("go_to_extreme", {"m": -1, "M": 1}, "Finite minimum, maximum", "mM min/max"),
         Binding("go_to_side", {"0": -1, "$": 1}, "First and last column"),
         Binding("step", {",": -1, ".": 1}, "Back and on along an axis that is not on show", ",. slice"),
         Binding("choose_stepped_axis", _any("A"), "Choose that axis"),
@@ -106,12 +108,12 @@ SECTIONS = {
         Binding("follow", _any("enter"), "Follow the link", "Enter follow"),
     ]),
     "output": Section("In a command's output", [
-        Binding("next_tab", {"tab": 1, "shift tab": -1}, "A value as text, or as a grid", "Tab text, grid"),
+        Binding("next_tab", {"tab": 1, "shift tab": -1}, "A value as text, or as a grid", "Tab text/grid"),
         Binding("turn_to", {"1": 0, "2": 1}, "The same"),
         Binding("leave", _any("q"), "Back", "q back"),
     ]),
     "search": Section("After a search", [
-        Binding("search_on", {"n": 1, "N": -1}, "Next and previous match", "nN next, previous match"),
+        Binding("search_on", {"n": 1, "N": -1}, "Next and previous match", "nN next/previous match"),
     ]),
     "menu": Section("In a menu", [
         Binding("move", _UP_AND_DOWN, "Up and down", "↑↓ move"),

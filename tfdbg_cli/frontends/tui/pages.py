@@ -1,4 +1,4 @@
-"""A page fills the screen between the header and the footer. `prev` and `next` walk through them."""
+"""A page fills the screen between header and footer. `prev` and `next` walk through pages."""
 
 from __future__ import annotations
 
@@ -63,13 +63,14 @@ class Page(ABC):
         """Returns the area below them."""
         if len(self.tabs) < 2 or area.height < 3:
             return area
-        is_roomy = sum(len(name) + 4 for name in self.tabs) <= area.width
-        x = 0
+        spare = (area.width - 1 - sum(map(len, self.tabs))) // len(self.tabs)
+        x = 1
         for number, name in enumerate(self.tabs):
             start = x
-            x = area.write(x, 0, f" {number + 1} " if is_roomy else " ", "dim")
-            x = area.write(x, 0, name, "key underline" if name == self.tab else "") + is_roomy
+            x = area.write(x, 0, f"{number + 1} " * (spare > 2), "dim")
+            x = area.write(x, 0, name, "key underline" if name == self.tab else "")
             area.part(start, 0, x - start, 1).on_click(partial(self.turn_to, number))
+            x += 1 if spare in (1, 3) else 2 * (spare > 0)
         return area.part(0, 2 if area.height > 20 else 1)
 
 

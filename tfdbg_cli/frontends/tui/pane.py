@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from tfdbg_cli.frontends.tui.jobs import Jobs, NotReady
 from tfdbg_cli.frontends.tui.surface import Area, Text
+from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.text.rich import RichLine
 
@@ -83,10 +84,8 @@ class Pane(ABC):
         except NotReady:
             area.write(1, 0, "Reading…", "dim")
         except Exception as error:
-            from textwrap import wrap
-
-            for y, line in enumerate(wrap(explain(error), max(area.width - 2, 1))):
-                area.write(1, y, line, "warning")
+            for y, line in enumerate(wrapped(RichLine(explain(error)), area.width - 2)):
+                area.write(1, y, line, "unknown")
 
     def draw_scroll_bar(self, track: Area, style: str) -> None:
         hidden = self.count - self.height

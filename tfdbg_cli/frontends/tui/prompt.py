@@ -133,7 +133,7 @@ class CommandPrompt(Prompt):
             return self._replace(offer.start, end, offer.words[0] + " " * offer.ends_word)
         if offer.words:
             self._offer, self._picked = offer, None
-            shared = os.path.commonprefix(offer.words)
+            shared = os.path.commonprefix(offer.words)  # noqa: RUF071 - These are not paths.
             if offer.is_whole and len(shared) > end - offer.start:
                 self._replace(offer.start, end, shared)
         return None

@@ -13,7 +13,16 @@ from tfdbg_cli.commands.row_table import TITLES, column_width, places
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Rows
 
+GAP = 2
 _COMPARISON = re.compile(r"[<>=]")
+_WIDEST_HEALTH = 24
+# Columns get room in this order, each up to the width given.
+_FIRST_WISHES = (("name", 12), ("health", 8))
+_LATER_WISHES = (
+    *(("name", 20), ("op_type", 8), ("name", 26), ("health", 13), ("shape", 16), ("op_type", 12)),
+    *(("name", 36), ("dtype", 13), ("id", 12), ("name", 48), ("op_type", 24), ("run", 32)),
+    *(("time", 16), ("bytes", 9), ("name", 64), ("shape", 64), ("device", 64)),
+)
 
 
 class Query(NamedTuple):
@@ -50,23 +59,33 @@ class Selection(NamedTuple):
     rows: Rows
     unjudged: int
     widths: dict[str, int]  # Of each column, in the order shown.
-    priority: list[str]  # The columns, the most needed first.
+    vital: list[str]  # The columns that were asked for, or that tell executions apart.
 
     @classmethod
     def of(cls, query: Query, listing: Listing) -> Selection:
         rows, columns = listing.rows, listing.columns() if len(listing.rows) else []
         sorted_by = [column for column in columns if listing.is_sorted_by(column)]
-        wanted = [
-            *("name", "health", *listing.extra_fields, *(set(sorted_by) - {"time"})),
-            *(places(rows) if columns else ()),
-            *("op_type", "shape", "dtype", "id", "time", "bytes"),
-        ]
+        asked_for = [*listing.extra_fields, *(set(sorted_by) - {"time"})]
         widths = {
             column: max(column_width(rows, column), len(title_of(column)) + (column in sorted_by))
             for column in columns
         }
-        priority = [column for column in dict.fromkeys(wanted) if column in widths]
-        return cls(query, rows, len(listing.unjudged), widths, priority)
+        vital = [*asked_for, *places(rows)] if columns else []
+        return cls(query, rows, len(listing.unjudged), widths, vital)
+
+    def columns_in(self, room: int) -> dict[str, int]:
+        """The width of each column that fits. The last takes what is left."""
+        full = {**self.widths, "health": _WIDEST_HEALTH}
+        widths: dict[str, int] = {}
+        room += GAP
+        for column, wish in (*_FIRST_WISHES, *((c, 14) for c in self.vital), *_LATER_WISHES):
+            more = min(wish, full.get(column, 0)) - widths.get(column, 0)
+            if more > 0 and column in widths:
+                widths[column], room = widths[column] + min(more, room), room - min(more, room)
+            elif more > 0 and (more + GAP <= room or not widths):
+                widths[column], room = more, max(room - more - GAP, 0)
+        widths["health" if "health" in widths else "name"] += room
+        return {column: widths[column] for column in self.widths if column in widths}
 
 
 def title_of(column: str) -> str:

@@ -8,10 +8,11 @@ from functools import partial
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.seeking import stretches
-from tfdbg_cli.commands.result import Display
+from tfdbg_cli.commands.result import Display, text_of
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp
 from tfdbg_cli.frontends.tui.surface import Area, Text, width_of
+from tfdbg_cli.frontends.tui.wrapping import line_of, wrapped
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.text.ansi import link_of, runs
@@ -25,7 +26,15 @@ _SEARCHED_AT_ONCE = 512  # Lines.
 class Content(NamedTuple):
     document: Document
     anchor: int | None = None  # The line that it is about, which it opens on.
-    title: str = ""
+    heading: int = 0  # How many lines stay at the top.
+
+    @classmethod
+    def fitted(cls, document: Document, display: Display) -> Content:
+        """Prose is wrapped. Tables and tensors, which are lazy, scroll sideways instead."""
+        if not isinstance(document, RichTextLines):
+            return cls(document)
+        lines = (line_of(document, row) for row in range(document.num_lines()))
+        return cls(text_of([piece for line in lines for piece in wrapped(line, display.width)]))
 
 
 class _Link(NamedTuple):
@@ -69,29 +78,45 @@ class Reader(Pane):
         area = area.part(1, 0)
         self.count, self.height = content.document.num_lines(), max(area.height, 1)
         if content.anchor is not None and not self._is_placed:
-            self.reveal(content.anchor + 1)
             self.reveal(content.anchor)
         self._is_placed, self._width = True, area.width
         self.top = clamp(self.top, self.count - self.height)
         top, text = self._read(key, content.document)
-        lines = [_line_of(text, y) for y in range(text.num_lines())]
+        lines = [line_of(text, y) for y in range(text.num_lines())]
         self._overhang = max(map(width_of, lines), default=0) - area.width
-        self._links = [link for y, line in enumerate(lines) for link in _links_in(line, top + y)]
+        scrolling = list(enumerate(lines, top))[self._heading if top else 0 :]
+        self._links = [link for number, line in scrolling for link in _links_in(line, number)]
         for y, line in enumerate(lines):
             area.write(-self._left, y, line)
             self.mark_matches(area.part(0, y, height=1))
             if width_of(line) - self._left > area.width:
                 area.write(area.width - 1, y, "›", "accent")  # noqa: RUF001
-        if content.anchor is not None and 0 <= content.anchor - top < area.height:
+        if content.anchor is not None and self._heading <= content.anchor - top < area.height:
             area._replace(left=area.left - 1).write(0, content.anchor - top, "▸", "key")
             area.part(0, content.anchor - top, height=1).tint("resting")
         self._draw_chosen(area, top, has_focus)
 
+    @property
+    def _heading(self) -> int:
+        lines = self._content.heading if self._content else 0
+        return lines if 2 * lines < self.height else 0
+
+    def reveal(self, line: int) -> None:
+        super().reveal(line)
+        self.top = clamp(self.top, line - self._heading)
+
     def _read(self, key: Hashable, document: Document) -> tuple[int, RichTextLines]:
         """The visible lines. Until they come, those that were there stay."""
-        span = self.top, min(self.top + self.height, self.count)
+        top, heading, end = self.top, self._heading, min(self.top + self.height, self.count)
+
+        def read() -> RichTextLines:
+            window = RichTextLines([])
+            window.extend(document.slice(0, heading))
+            window.extend(document.slice(top + heading, end))
+            return window
+
         try:
-            self._window = self.top, self.host.jobs.ask((key, span), lambda: document.slice(*span))
+            self._window = top, self.host.jobs.ask((key, top, heading, end), read)
         except NotReady:
             if self._window is None:
                 raise
@@ -109,10 +134,8 @@ class Reader(Pane):
             area.part(start - self._left, line - top, end - start, 1).tint("cursor")
 
     def status(self) -> Text:
-        if self._content is None:
+        if self._content is None or self.count <= self.height:
             return ""
-        if self._content.title or self.count <= self.height:
-            return self._content.title
         return f"{self.top + 1:,}-{min(self.top + self.height, self.count):,} of {self.count:,}"
 
     def scroll(self, down: int) -> None:
@@ -166,12 +189,6 @@ class Reader(Pane):
 
 def display_for(area: Area) -> Display:
     return Display(max(area.width - 2, 20))
-
-
-def _line_of(text: RichTextLines, row: int) -> RichLine:
-    line = RichLine(text.lines[row])
-    line.font_attr_segs = text.font_attr_segs.get(row, [])
-    return line
 
 
 def _links_in(line: RichLine, number: int) -> list[_Link]:

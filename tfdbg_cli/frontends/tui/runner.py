@@ -63,7 +63,7 @@ class Runner:
             return partial(self._show_rows, Selection.of(Query(result.request), result))
         if (row := _plain_row(result)) is not None:
             return partial(self._show_row, row, is_typed)
-        make = lru_cache(1)(lambda display: Content(result.document(display)))
+        make = lru_cache(1)(lambda display: Content.fitted(result.document(display), display))
         make(self.display)
         value = result if isinstance(result, Value) else None
         return partial(self._show_output, Output(self._app, line, make, value))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.result import text_of
+from tfdbg_cli.commands.source import frame_link
 from tfdbg_cli.frontends.tui.reader import Content
+from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row
-from tfdbg_cli.text.document import Lazy
+from tfdbg_cli.text.document import Lazy, Stack
 from tfdbg_cli.text.rich import MenuItem, RichLine, RichTextLines
 
 _STYLES = {
@@ -31,27 +32,28 @@ _STYLES = {
 _LONGEST_COLOURED = 1 << 20  # Characters in a file.
 
 
-def source_of(row: Row) -> Content:
+def source_of(row: Row, width: int) -> Content:
     frame = row.source
     if frame is None:
         raise UserError("The dump does not say which line made this op.")
     lines = _coloured_lines(row.part, frame.file)
-    if lines is None:
+    if lines is None or not 0 < frame.line <= len(lines):
         raise UserError(f"Made at {frame.file}:{frame.line}, but the dump lacks that file's text.")
     margin = len(str(len(lines)))
-    ops_here = MenuItem(None, lexer.join("ps", frame.file, "-b", frame.line))
 
-    def numbered(begin: int, end: int) -> RichTextLines:
-        return text_of(
-            [
-                RichLine(f"{number:>{margin}}", ops_here if number == frame.line else "dim")
-                + "  "
-                + line
-                for number, line in enumerate(lines[begin:end], begin + 1)
-            ]
-        )
+    def numbered(begin: int, end: int, offset: int = 0) -> RichTextLines:
+        chosen = enumerate(lines[offset + begin : offset + end], offset + begin + 1)
+        return text_of([RichLine(f"{n:>{margin}} ", "dim") + line for n, line in chosen])
 
-    return Content(Lazy(len(lines), numbered), frame.line - 1, str(frame))
+    stack = RichLine("stack", MenuItem(None, f"ni -t @{row.id}"))
+    own = RichLine(f"{frame.line:>{margin}} ", "key") + lines[frame.line - 1]
+    document = Stack(
+        text_of([frame_link(frame) + f" in {frame.function}  " + stack]),
+        Lazy(frame.line - 1, numbered),
+        text_of(wrapped(own, width)),  # This one is worth seeing whole.
+        Lazy(len(lines) - frame.line, partial(numbered, offset=frame.line)),
+    )
+    return Content(document, anchor=frame.line, heading=1)
 
 
 @lru_cache(4)

@@ -15,7 +15,7 @@ from tfdbg_cli.commands.listing import sort_field
 from tfdbg_cli.commands.row_table import cell_texts
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp, cursor_style
-from tfdbg_cli.frontends.tui.query import Selection, title_of
+from tfdbg_cli.frontends.tui.query import GAP, Selection, title_of
 from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import Array
@@ -25,8 +25,6 @@ from tfdbg_cli.model.table import Health
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import RichLine
 
-_GAP = 2
-_ENOUGH = {"name": 26, "op_type": 12, "shape": 16, "run": 14}  # Before others get any room.
 _WAITING = "…"
 
 
@@ -106,7 +104,7 @@ class Timeline(RowList):
         lines = self._lines(area)
         if not lines:
             return
-        widths = _fit(self.selection, area.width - 2)
+        widths = self.selection.columns_in(area.width - 2)
         window = self.selection.rows[lines.start : lines.stop]
         is_ready = self._measure(window, [column for column in widths if column in fields.NEEDS])
         body, x = area.part(0, area.height > 1), 1
@@ -117,7 +115,7 @@ class Timeline(RowList):
             for y, (text, style) in enumerate(_cells(window, column, is_ready)):
                 text = shortened(text, width, keep_end=column in ("name", "run"))
                 body.write(x + is_number * (width - width_of(text)), y, text, style)
-            x += width + _GAP
+            x += width + GAP
         for y, number in enumerate(lines):
             self._finish_line(body.part(0, y, height=1), number, has_focus)
 
@@ -170,24 +168,6 @@ class Timeline(RowList):
             return self.go_to(line)
 
         self.host.jobs.run(SEEK, "Searching", work, arrive)
-
-
-def _fit(chosen: Selection, room: int) -> dict[str, int]:
-    """As many columns as fit, by priority. Then those that were cut short share what is left."""
-    widths: dict[str, int] = {}
-    room += _GAP
-    for column in chosen.priority:
-        width = min(chosen.widths[column], _ENOUGH.get(column, room))
-        if column == "name":
-            width = min(width, max(room // 2 - _GAP, 8))
-        if width + _GAP > room and widths:
-            break
-        widths[column], room = width, room - width - _GAP
-    for column in widths:
-        more = clamp(chosen.widths[column] - widths[column], room)
-        widths[column], room = widths[column] + more, room - more
-    widths[list(chosen.widths)[-1] if "health" in widths else "name"] += max(room, 0)
-    return {column: widths[column] for column in chosen.widths if column in widths}
 
 
 def _cells(window: Rows, column: str, is_ready: Array) -> list[tuple[str, str]]:
