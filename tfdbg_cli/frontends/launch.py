@@ -24,6 +24,8 @@ class Launch:
     color: str
     no_cache: bool
     jobs: int | None
+    follow: bool
+    timeout: float | None
     batch: str | None
     keep_going: bool
     ui: str | None
@@ -37,6 +39,13 @@ class Launch:
     type=click.Choice(["auto", "always", "never"]),
     default="auto",
     help="The default is auto: on a terminal, unless NO_COLOR is set.",
+)
+@click.option("--follow", is_flag=True, help="Keep reading the dump while it is being written.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="With --follow, stop following after this long.",
 )
 @click.option("--batch", metavar="FILE", help="Run the commands in a file; - is standard input.")
 @click.option("--keep-going", is_flag=True, help="In a batch, go on after an error.")

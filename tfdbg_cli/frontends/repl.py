@@ -66,6 +66,7 @@ def run_repl(session: Session, printer: Printer) -> None:
 
 def _answer(session: Session, printer: Printer, line: str) -> None:
     try:
+        session.refresh()
         if outcome := run_line(session, line, as_json=printer.as_json):
             printer.show(outcome, session, write=_page)
     except UserError as error:

@@ -44,7 +44,13 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(launch: Launch, printer: Printer) -> int:
-    session = Session(launch.dump, cache=not launch.no_cache, jobs=launch.jobs)
+    session = Session(
+        launch.dump,
+        cache=not launch.no_cache,
+        jobs=launch.jobs,
+        follow=launch.follow,
+        timeout=launch.timeout,
+    )
     words = ["version"] if launch.version else launch.words
     if words[:1] in (["-h"], ["--help"]):
         print(usage(), end="", flush=True)

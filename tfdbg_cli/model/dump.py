@@ -95,6 +95,13 @@ class Dump:
                     found[number] = np.flatnonzero(wanted[part.table["tensor"]])
         return Rows.of(self.parts, found)
 
+    def counterpart(self, row: Row) -> Row | None:
+        """This dump's row for one from an earlier or a later reading of the same files."""
+        if row.part in self.parts:
+            return row
+        rows = self.rows_named(f"@{row.id}")
+        return rows[0] if len(rows) else None
+
     def tensor_names(self) -> list[str]:
         """The distinct names that have rows."""
         names: dict[str, None] = {}

@@ -31,25 +31,26 @@ def open_dump(path: str | os.PathLike[str], *, cache: bool = True, jobs: int | N
     path = os.path.expanduser(path)
     jobs = jobs or default_jobs()
     unlisted: list[Problem] = []
-    parts = []
-    for number, (format, origin) in enumerate(search(path, unlisted)):
-        files = _Files(format, origin, jobs, cache)
-        parts.append(
-            Part(
-                files.entries,
-                files,
-                format=format.name,
-                label=printable(origin.label),
-                rank=origin.rank,
-                number=number,
-                jobs=jobs,
-            )
-        )
+    found = enumerate(search(path, unlisted))
+    parts = [open_part(format, origin, number, jobs, cache) for number, (format, origin) in found]
     parts[0].problems.extend(unlisted)
     dump = Dump(path, parts)
     if all(part.entries.get("unreadable") for part in parts):
         raise UserError(str(dump.problems[0]))
     return dump
+
+
+def open_part(format: Format, origin: Origin, number: int, jobs: int, cache: bool) -> Part:
+    files = _Files(format, origin, jobs, cache)
+    return Part(
+        files.entries,
+        files,
+        format=format.name,
+        label=printable(origin.label),
+        rank=origin.rank,
+        number=number,
+        jobs=jobs,
+    )
 
 
 class _Files:

@@ -22,6 +22,7 @@ from tfdbg_cli.frontends.tui.reader import Content
 from tfdbg_cli.frontends.tui.runner import Runner
 from tfdbg_cli.frontends.tui.surface import Text
 from tfdbg_cli.frontends.tui.trail import Trail
+from tfdbg_cli.frontends.tui.updates import Updates
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text.rich import RichLine
@@ -43,6 +44,7 @@ class App:
         self.has_mouse: bool = session.settings["mouse_mode"]
         self.is_untouched = True  # So the verdict may still move the selection.
         self._history = History()
+        self._updates = Updates(self) if session.follow else None
         jobs.run(_OPENING, "Opening", self._open, self._show_opened)
 
     @property
@@ -95,6 +97,10 @@ class App:
         if self.trail is not None and self.verdict is None and not self.is_judging:
             self.jobs.run(_JUDGING, "Diagnosing", work, arrive)
 
+    def judge_again(self) -> None:
+        self.verdict, self.is_untouched = None, False
+        self.judge()
+
     def take_finished_work(self) -> None:
         """Raises Quit, or whatever kept the dump from opening."""
         for lane, job, then in self.jobs.finished():
@@ -107,6 +113,8 @@ class App:
             else:
                 self.attempt(partial(then, job.value))
             self.runner.run_next()
+        if self._updates is not None:
+            self._updates.take()
 
     def _give_up(self, lane: str, error: Exception | None) -> None:
         if isinstance(error, Quit):

@@ -59,7 +59,7 @@ class Browser(Page):
         if (row := self.list.row) is not None:
             for name, reader in self._readers.items():
                 make = partial(TABS[name], self._host.session, row)
-                reader.show((name, row), make, subject=(row.part, row.tensor))
+                reader.show((name, row), make, subject=(row.part.number, row.name))
             if row.stored == Stored.VALUE:
                 self._grid.show(row, row.view)
                 tabs["Value"] = self._grid
@@ -168,6 +168,12 @@ class Browser(Page):
 
         self._host.jobs.run(LISTING, "Listing", work, arrive)
 
+    def move_to(self, dump: Dump, chosen: Selection, root: Node | None) -> None:
+        """Show a later reading of the dump, with the same row selected on the same line."""
+        old, self.dump = self.list, dump
+        self.list = Tree(self._host, chosen, root) if root else Timeline(self._host, chosen)
+        self.list.resume(old, old.row and dump.counterpart(old.row))
+
     def _unfiltered(self) -> Query:
         request = self.query.request
         return Query().with_options(sort_by=request.sort_by, reverse=request.reverse)
@@ -213,6 +219,8 @@ class Browser(Page):
 
     def select(self, row: Row) -> None:
         """A filter that hides the row is lifted."""
+        if row.part not in self.dump.parts:  # The dump has grown since this page or that row.
+            row = self.dump[f"@{row.id}"]
         self.list.select(row)
         if not self.list.is_listed and self.query.description:
             self.list_anew(self._unfiltered(), keep=row)

@@ -108,6 +108,12 @@ class Jobs:
         self.cancel(lane)
         self._errands[lane] = self._start(title, work), then
 
+    def unseen(self, work: Callable[[], Value]) -> Job[Value]:
+        """Work that only its owner keeps track of. Its end calls for a frame."""
+        job = self._start("", work)
+        job.is_overdue = True
+        return job
+
     def ask(self, key: Hashable, work: Callable[[], Value]) -> Value:
         """What a frame needs, made once for its key. Raises NotReady, or what the work raised."""
         job: Job[Value] = self._answers.pop(key, None) or self._start("Reading", work)

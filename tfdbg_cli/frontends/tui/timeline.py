@@ -49,6 +49,13 @@ class RowList(Pane):
     @abstractmethod
     def next_bad(self, direction: int) -> None: ...
 
+    def resume(self, old: RowList, row: Row | None) -> None:
+        """Take over from the list of an earlier reading of the dump. `row` was selected there."""
+        self.move(old.cursor)
+        if row is not None:
+            self.select(row)
+        self.height, self.top = old.height, max(self.cursor - (old.cursor - old.top), 0)
+
     def move(self, down: int) -> None:
         if self.count:
             self.go_to(clamp(self.cursor + down, self.count - 1))

@@ -107,6 +107,17 @@ class Tree(RowList):
             self._uncover(node)
         self.row, self.is_listed = row, node is not None
 
+    def resume(self, old: RowList, row: Row | None) -> None:
+        if isinstance(old, Tree) and old.count:
+            opened, current = {node.name for node in old._open}, old._nodes[old.cursor].name
+            self._set_open(frozenset(self._root.below(lambda node: node.name in opened)))
+            self._set_open(frozenset(node for node in self._open if node.name in opened))
+            names = [node.name for node in self._nodes]
+            if current in names:
+                self.go_to(names.index(current))
+                self.row, self.is_listed = row or self.row, old.is_listed
+            self.height, self.top = old.height, max(self.cursor - (old.cursor - old.top), 0)
+
     def toggle(self) -> bool:
         if is_scope := bool(self.count and self._nodes[self.cursor].children):
             self._set_open(self._open ^ {self._nodes[self.cursor]})

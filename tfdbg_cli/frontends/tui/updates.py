@@ -1,0 +1,58 @@
+"""Keeps the screen up with a dump that is being written."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfdbg_cli.frontends.tui import chrome
+from tfdbg_cli.frontends.tui.browser import LISTING
+from tfdbg_cli.frontends.tui.jobs import Job
+from tfdbg_cli.frontends.tui.query import Query, Selection
+from tfdbg_cli.frontends.tui.runner import COMMAND
+from tfdbg_cli.frontends.tui.tree import Node, grow
+from tfdbg_cli.model.dump import Dump
+
+if TYPE_CHECKING:
+    from tfdbg_cli.frontends.tui.app import App
+
+
+class _Update(NamedTuple):
+    dump: Dump
+    chosen: Selection
+    root: Node | None
+    facts: str
+
+
+class Updates:
+    """Its jobs show no progress, and no key cancels them: the user did not ask for them."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._job: Job[_Update] | None = None
+
+    def take(self) -> None:
+        """Show the update that is ready, and await the next."""
+        app, job = self._app, self._job
+        if app.trail is None or app.jobs.errand(LISTING) or app.jobs.errand(COMMAND):
+            return
+        if job is not None and job.is_running:
+            return
+        if job is not None:
+            app.attempt(lambda: self._show(job.result()))
+        home = app.home
+        self._job = app.jobs.unseen(partial(self._await, home.dump, home.query, home.wants_tree))
+
+    def _await(self, shown: Dump, query: Query, wants_tree: bool) -> _Update:
+        dump = self._app.session.await_other_than(shown)
+        chosen = query.run(dump)
+        return _Update(
+            dump, chosen, grow(chosen.rows) if wants_tree else None, chrome.describe(dump)
+        )
+
+    def _show(self, update: _Update) -> None:
+        app, home = self._app, self._app.home
+        if (update.chosen.query, update.root is not None) == (home.query, home.wants_tree):
+            app.session.opened, app.facts = update.dump, update.facts
+            home.move_to(update.dump, update.chosen, update.root)
+            app.judge_again()
