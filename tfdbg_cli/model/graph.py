@@ -50,6 +50,7 @@ class Graph:
     tensor_watches = Entry[list[str | None]]("tensor.watch")  # The debug op that recorded it.
     tensor_variables = Entry[list[str | None]]("tensor.variable")  # The state that it is or sets.
     tensor_reasons = Entry[Array]("tensor.reason")  # Why it may have no rows.
+    tensor_muted = Entry[Array]("tensor.muted")  # Whether it leaves no row while it is healthy.
 
     scope_names = Entry[list[str]]("scope.name")
     scope_parameters = Entry[list[list[int]]]("scope.parameters")  # Tensors, in call order.

@@ -75,5 +75,8 @@ def _why_absent(graph: DeviceGraph, node: str, slot: int, doubt: str) -> str:
     wanted = sorted({spec.partition(";")[0].partition("(")[0] for spec in specs} - {""})
     if not wanted or any(graph.watch_settings(f"{node}:{slot}", op) for op in wanted):
         return _SILENT + doubt
+    dtype = settings.get("T", "?")
+    if dtype == "resource":
+        return "It is the handle of a variable. The value is in the ops that read it."
     remedy = "" if "DebugIdentity" in wanted else f" {WATCH_VALUES}"
-    return f"{' and '.join(wanted)} cannot watch its dtype, {settings.get('T', '?')}.{remedy}"
+    return f"{' and '.join(wanted)} cannot watch its dtype, {dtype}.{remedy}"
