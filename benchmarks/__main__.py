@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import report
+from . import report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -59,6 +59,22 @@ def run_row(row: Row, dump: Path, repeats: int, samples: dict[Job, list[Sample]]
     return report.result_line(row, ours, peer)
 
 
+def run_ui_rows(rows: list[ui.Comparison], workloads: Path, repeats: int) -> int:
+    def workload(name: str) -> Path:
+        ensure_workload(workloads / name)
+        fill_page_cache(workloads / name)
+        return workloads / name
+
+    print(f"\n{ui.HEADER}", flush=True)
+    try:
+        for row in rows:
+            print(ui.result_line(row, workload, repeats), flush=True)
+    except JobFailed as failure:
+        print(failure, file=sys.stderr)
+        return 1
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -75,8 +91,10 @@ def main() -> int:
     args = parser.parse_args()
     titles = {row: f"{row.name} {row.workload}" for row in ROWS}
     rows = [row for row in ROWS if any(re.search(p, titles[row]) for p in args.patterns)]
-    if not rows:
-        parser.error(f"no row matches; the rows are: {'; '.join(titles.values())}")
+    ui_rows = [row for row in ui.COMPARISONS if any(re.search(p, row.name) for p in args.patterns)]
+    if not rows and not ui_rows:
+        names = [*titles.values(), *(row.name for row in ui.COMPARISONS)]
+        parser.error(f"no row matches; the rows are: {'; '.join(names)}")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
 
@@ -93,6 +111,8 @@ def main() -> int:
             print(failure, file=sys.stderr)
             line, exit_code = report.failure_line(row), 1
         print(line, flush=True)
+    if ui_rows:
+        exit_code |= run_ui_rows(ui_rows, args.workloads, args.repeats)
     return exit_code
 
 

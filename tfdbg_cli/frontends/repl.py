@@ -16,7 +16,7 @@ from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from tfdbg_cli.commands.interpreter import run_line
-from tfdbg_cli.commands.session import Session
+from tfdbg_cli.commands.session import POLL_SECONDS, Session
 from tfdbg_cli.frontends.completion import complete
 from tfdbg_cli.frontends.history import PROMPT, History
 from tfdbg_cli.frontends.printer import Printer
@@ -47,6 +47,8 @@ def run_repl(session: Session, printer: Printer) -> None:
         completer=CommandCompleter(session),
         complete_style=CompleteStyle.READLINE_LIKE,
         color_depth=ColorDepth.ANSI_COLORS_ONLY if printer.has_color else ColorDepth.MONOCHROME,
+        bottom_toolbar=session.job and session.job.status,
+        refresh_interval=POLL_SECONDS if session.job else 0,
         # A dumb terminal is only recognised when the output is left to prompt_toolkit.
         output=None if sys.stdout.isatty() else create_output(sys.stderr),
     )

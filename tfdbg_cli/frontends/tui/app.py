@@ -37,6 +37,7 @@ class App:
         self.trail: Trail | None = None  # Until the dump is open.
         self.facts = ""
         self.verdict: RichLine | None = None
+        self._cause: Row | None = None
         self.message: Text = ""
         self.pattern: re.Pattern[str] | None = None
         self.menu: Menu | None = None
@@ -89,9 +90,9 @@ class App:
             return line, findings[0].row if findings else None
 
         def arrive(verdict: tuple[RichLine, Row | None]) -> None:
-            self.verdict, cause = verdict
-            if cause is not None and self.is_untouched:
-                self.home.select(cause)
+            self.verdict, self._cause = verdict
+            if self._cause is not None and self.is_untouched:
+                self.home.select(self._cause)
                 self.home.show_value()
 
         if self.trail is not None and self.verdict is None and not self.is_judging:
@@ -100,6 +101,11 @@ class App:
     def judge_again(self) -> None:
         self.verdict, self.is_untouched = None, False
         self.judge()
+
+    def go_to_cause(self) -> None:
+        if self._cause is None:
+            raise UserError("no cause has been found; w says what is known")
+        self.run(f"pt @{self._cause.id}")
 
     def take_finished_work(self) -> None:
         """Raises Quit, or whatever kept the dump from opening."""

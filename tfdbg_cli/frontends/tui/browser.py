@@ -50,6 +50,7 @@ class Browser(Page):
         twin = copy.copy(self)
         twin.list, twin._grid = copy.copy(self.list), copy.copy(self._grid)
         twin._readers = {name: copy.copy(reader) for name, reader in self._readers.items()}
+        twin.forget_query()
         return twin
 
     @property

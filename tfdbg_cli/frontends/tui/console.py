@@ -168,6 +168,11 @@ class Console:
 
     def _hints(self, for_anywhere: bool) -> list[Binding]:
         """Those whose first key really does that here, the most useful first."""
-        contexts = [c for c, _ in self.app.responders() if (c == "anywhere") == for_anywhere]
-        bindings = [binding for c in contexts for binding in bindings_of(c) if binding.hint]
+        bindings = [
+            binding
+            for context, responder in self.app.responders()
+            for binding in bindings_of(context)
+            if binding.hint and (context == "anywhere") == for_anywhere
+            if binding.action not in getattr(responder, "idle_actions", ())
+        ]
         return [b for b in bindings if next(self._actions(next(iter(b.keys))))[0] is b]

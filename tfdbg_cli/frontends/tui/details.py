@@ -68,11 +68,13 @@ def history(session: Session, row: Row, display: Display) -> Content:
 
     result = cast(History, _answer(session, "history", row))
     document = result.document(display)
-    lines = document.num_lines() - len(result.rows)
-    heading = Content.fitted(document.slice(0, lines - 1), display).document
-    table = Lazy(len(result.rows) + 1, lambda a, b: document.slice(lines - 1 + a, lines - 1 + b))
-    lines = heading.num_lines() + 1
-    return Content(Stack(heading, table), lines + (result.rows.find(row) or 0), lines)
+    above = document.num_lines() - len(result.rows) - 1  # The lines above the table.
+    title = Content.fitted(document.slice(0, above), display).document
+    table = Lazy(
+        len(result.rows) + 1, lambda begin, end: document.slice(above + begin, above + end)
+    )
+    heading = title.num_lines() + 1
+    return Content(Stack(title, table), heading + (result.rows.find(row) or 0), heading)
 
 
 def graph(session: Session, row: Row, display: Display) -> Content:

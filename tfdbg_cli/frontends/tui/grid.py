@@ -45,6 +45,11 @@ class Grid(Pane):
         if key != self._key:
             self._key, self._open, self._shown, self._cell_width = key, open_view, None, 1
 
+    @property
+    def idle_actions(self) -> list[str]:
+        rank = len(self.plane.shape)
+        return ["step"] * (rank < 3) + ["turn_axis"] * (rank < 2)
+
     def _adopt(self, view: TensorView) -> None:
         if view.shape != self.plane.shape:
             self.plane, self.top, self._left = Plane.of(view.shape), 0, 0
@@ -108,7 +113,7 @@ class Grid(Pane):
 
     def _draw_heading(self, area: Area, window: Window) -> None:
         for x, column in enumerate(window.columns):
-            style = "key" if column == self.plane.cursor[1] else "dim"
+            style = "key" if column == self.plane.cursor[1] else "accent"
             self._cell_area(area, x, 0).write_right(0, self.plane.column_label(column), style)
         if window.columns.start:
             area.write(self._margin - 1, 0, "‹", "accent")  # noqa: RUF001
@@ -117,11 +122,11 @@ class Grid(Pane):
 
     def _draw_cells(self, area: Area, window: Window, cells: Cells, has_focus: bool) -> None:
         across, width = len(window.columns), self._cell_width + _GAP
-        row, column = self.plane.cursor
+        row = self.plane.cursor[0]
         for y, number in enumerate(window.rows):
             if self.plane.shape:
                 label = str(number * self.plane.fold).rjust(self._margin)
-                area.write(0, y, label, "key" if number == row else "dim")
+                area.write(0, y, label, "key" if number == row else "accent")
             texts = cells.texts[y * across : (y + 1) * across]
             line = area.part(self._margin, y, height=1)
             line.write(0, 0, "".join([" " * (width - width_of(text)) + text for text in texts]))
@@ -129,8 +134,10 @@ class Grid(Pane):
                 if style:
                     line.write((x + 1) * width - width_of(texts[x]), 0, texts[x], style)
             self.mark_matches(line)
-        if row in window.rows and column in window.columns:
-            cursor = self._cell_area(area, column - window.columns.start, row - window.rows.start)
+        if (place := window.place_of(self.plane)) is not None:
+            cursor = self._cell_area(area, place % across, place // across)
+            if not has_focus:
+                cursor = cursor.part(cursor.width - width_of(cells.texts[place]), 0)
             cursor.tint("cursor" if has_focus else "resting underline")
 
         def click() -> None:

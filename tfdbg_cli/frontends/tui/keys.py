@@ -58,6 +58,7 @@ SECTIONS = {
     "anywhere": Section("Anywhere", [
         Binding("open_prompt", {":": ""}, "Type a command. Or just start typing it"),
         Binding("run", {"w": "why"}, "Why: what went wrong, and where", "w why"),
+        Binding("go_to_cause", _any("!"), "Select the cause"),
         Binding("open_prompt", {"/": "/"}, "Search the pane with a regex", "/ search"),
         Binding("open_prompt", {"@": "@"}, "Go to an element, @[i,j], or from the list to a row, @ID"),
         Binding("travel", {"backspace": -1, "meta left": -1, "ctrl o": -1}, "Back"),

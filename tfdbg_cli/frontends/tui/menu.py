@@ -40,10 +40,10 @@ class Menu:
         page.surface.area.on_click(self.close)
         page.surface.area.on_wheel(self.move)
         width = min(self._width, page.width)
-        height = min(max(len(self._items) + 2, 5), page.height)
+        height = min(len(self._items) + 2, page.height)
         frame = page.part((page.width - width) // 2, (page.height - height) // 3, width, height)
         frame.clear()
-        inside = frame.box("accent")
+        inside = frame.box("accent", least_height=3)
         if inside != frame:
             frame.write(2, 0, f" {self._title} ", "bold")
         top = clamp(self._cursor - inside.height // 2, len(self._items) - inside.height)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import ClassVar, Self
 
@@ -71,7 +71,7 @@ class Page(ABC):
             x = area.write(x, 0, name, "key underline" if name == self.tab else "")
             area.part(start, 0, x - start, 1).on_click(partial(self.turn_to, number))
             x += 1 if spare in (1, 3) else 2 * (spare > 0)
-        return area.part(0, 2 if area.height > 20 else 1)
+        return area.part(0, 2 if area.height >= 18 else 1)
 
 
 def draw_framed(
@@ -94,7 +94,7 @@ def draw_framed(
     if status := pane.status():
         status = RichLine(" ") + status + " "
         edges.write(max(edges.width - width_of(status) - 1, 0), frame.height - 1, status)
-    pane.draw_scroll_bar(area._replace(left=area.left + area.width, width=1), style)
+    pane.draw_scroll_bar(area._replace(left=area.left + area.width, width=1), has_focus)
 
 
 class Output(Page):
@@ -124,6 +124,10 @@ class Output(Page):
             raise UserError("no tensor is on show")
         self.tab = "Grid"
         return grid
+
+    @property
+    def idle_actions(self) -> Collection[str]:
+        return () if len(self.tabs) > 1 else ("next_tab",)
 
     def leave(self) -> None:
         self._host.travel(-1)

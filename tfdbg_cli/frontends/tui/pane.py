@@ -87,7 +87,7 @@ class Pane(ABC):
             for y, line in enumerate(wrapped(RichLine(explain(error)), area.width - 2)):
                 area.write(1, y, line, "unknown")
 
-    def draw_scroll_bar(self, track: Area, style: str) -> None:
+    def draw_scroll_bar(self, track: Area, has_focus: bool) -> None:
         hidden = self.count - self.height
         if hidden <= 0 or track.height < 2:
             return
@@ -95,7 +95,7 @@ class Pane(ABC):
         start = round((track.height - length) * self.top / hidden)
         for y in range(track.height):
             if start <= y < start + length:
-                track.write(0, y, "┃", style)
+                track.write(0, y, "┃", "key" if has_focus else "")
             distance = hidden * y // (track.height - 1) - self.top
             track.part(0, y, 1, 1).on_click(partial(self.scroll, distance))
 

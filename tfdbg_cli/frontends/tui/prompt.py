@@ -13,6 +13,7 @@ from tfdbg_cli.frontends.history import PROMPT, History
 from tfdbg_cli.frontends.tui.surface import Area, shortened, width_of
 
 _CANDIDATE_LINES = 6
+_FILTER_HINT = "words in a name or op type, or a condition such as max > 10"
 _ARROWS = {"ctrl b": "left", "ctrl f": "right", "ctrl h": "backspace"}
 
 
@@ -68,6 +69,7 @@ class Prompt:
 
 class FilterPrompt(Prompt):
     label = "filter> "
+    idle_actions = ("complete", "recall")
 
     def __init__(
         self,
@@ -78,12 +80,13 @@ class FilterPrompt(Prompt):
     ) -> None:
         super().__init__(text, on_close)
         self._on_change, self._on_move = on_change, on_move
+        self.remark = "" if text else _FILTER_HINT
 
     def edit(self, key: str) -> None:
         before = self.text
         super().edit(key)
         if self.text != before:
-            self.remark = ""
+            self.remark = "" if self.text else _FILTER_HINT
             self._on_change(self.text)
 
     def click_away(self) -> None:
@@ -149,10 +152,10 @@ class CommandPrompt(Prompt):
         words = self._offer.words
         width = min(max(map(width_of, words)) + 2, max(above.width - 2, 1))
         across = max((above.width - 2) // width, 1)
-        height = min(max(-(-len(words) // across), 3), _CANDIDATE_LINES) + 2
+        height = min(-(-len(words) // across), _CANDIDATE_LINES) + 2
         frame = above.part(0, above.height - height)
         frame.clear()
-        inside = frame.box("accent")
+        inside = frame.box("accent", least_height=3)
         count = f" {len(words)}{'' if self._offer.is_whole else '+'} candidates "
         frame.write(2, 0, count * (inside != frame), "bold")
         page = max(across * inside.height, 1)

@@ -165,6 +165,10 @@ class Reader(Pane):
         self._chosen = link
         self._left = min(max(self._left, link.end + 1 - self._width), link.start)
 
+    @property
+    def idle_actions(self) -> list[str]:
+        return ["follow"] * (self._chosen is None)
+
     def follow(self) -> None:
         if self._chosen is not None:
             self.host.run(self._chosen.command)

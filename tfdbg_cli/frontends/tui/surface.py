@@ -118,9 +118,9 @@ class Area(NamedTuple):
     def on_wheel(self, scroll: Callable[[int], object]) -> None:
         self.surface.wheels.append((self, scroll))
 
-    def box(self, style: str) -> Area:
+    def box(self, style: str, least_height: int = 5) -> Area:
         """Draw a border, and return what is inside it. Without room there is no border."""
-        if self.height < 5 or self.width < 12:
+        if self.height < least_height or self.width < 12:
             return self
         rule = "─" * (self.width - 2)
         self.write(0, 0, f"┌{rule}┐", style)
