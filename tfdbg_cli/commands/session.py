@@ -19,6 +19,7 @@ from tfdbg_cli.readers.opening import open_dump
 from tfdbg_cli.store.atomic import appending, replacing
 
 if TYPE_CHECKING:
+    from tfdbg_cli.live.job import LiveJob
     from tfdbg_cli.readers.following import Follower
 
 POLL_SECONDS = 0.25
@@ -39,6 +40,7 @@ class Session:
         self.follow = follow
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self.settings = Settings()
+        self.job: LiveJob | None = None  # Under `listen`, the job that writes the dump.
         self.opened: Dump | None = None  # Set once a command has asked for `dump`.
         self._cache, self._jobs = cache, jobs
         self._reported: set[Problem] = set()

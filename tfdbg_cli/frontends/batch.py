@@ -26,6 +26,7 @@ def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -
             try:
                 if "\0" in line:
                     raise UserError("this is not UTF-8 text; save the file as UTF-8")
+                session.refresh()
                 if outcome := run_line(session, line.rstrip("\n"), as_json=printer.as_json):
                     code = max(code, outcome.result.exit_code, key=_BY_SEVERITY.index)
                     printer.show(outcome, session)

@@ -45,7 +45,7 @@ class Launch:
     "--timeout",
     type=click.FloatRange(0),
     metavar="SECONDS",
-    help="With --follow, stop following after this long.",
+    help="With --follow or listen, stop after this long.",
 )
 @click.option("--batch", metavar="FILE", help="Run the commands in a file; - is standard input.")
 @click.option("--keep-going", is_flag=True, help="In a batch, go on after an error.")
@@ -66,6 +66,8 @@ def launcher(**options: Any) -> None:
     DUMP is a dump's folder, any folder above dumps, or a file. With no command, it opens in a
     full-screen UI, or prints `info` if the output is not a terminal.
 
+    `tfdbg-cli listen -o DUMP` stores and steers a TensorFlow job that has a grpc:// debug URL.
+
     Exit codes: 0 fine, 1 a fault or a difference was found, 2 wrong usage or unreadable input, 3
     the dump cannot tell.
     """
@@ -78,14 +80,15 @@ def parse(arguments: Sequence[str]) -> Launch:
     except click.ClickException as error:
         raise UserError(" ".join(error.format_message().split())) from None
     dump = options.pop("dump_dir")
-    if dump is None and words and words[0] not in ("-h", "--help"):
+    is_listening = dump is None and words[:1] == ["listen"]
+    if dump is None and words and words[0] not in ("-h", "--help") and not is_listening:
         if words[0].startswith("-"):
             raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
         if os.path.exists(words[0]) or not find_command(words[0]):
             dump = words.pop(0)
     if dump == "":
         raise UserError("the path of the dump is empty")
-    if options["batch"] is not None and words:
+    if options["batch"] is not None and words and not is_listening:
         raise UserError("give either a command or --batch, not both")
     return Launch(dump, words, **{**options, "ui": _UIS.get(options["ui"])})
 

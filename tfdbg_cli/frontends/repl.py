@@ -12,11 +12,12 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.output import ColorDepth, create_output
+from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.shortcuts import CompleteStyle
+from prompt_toolkit.utils import is_dumb_terminal
 
 from tfdbg_cli.commands.interpreter import run_line
-from tfdbg_cli.commands.session import POLL_SECONDS, Session
+from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.completion import complete
 from tfdbg_cli.frontends.history import PROMPT, History
 from tfdbg_cli.frontends.printer import Printer
@@ -40,30 +41,37 @@ def run_repl(session: Session, printer: Printer) -> None:
     """Ends at the end of input, or by raising Quit."""
     session.open_dump()
     history = History()
-    prompt = PromptSession[str](
-        [("bold ansicyan", PROMPT)],
-        history=InMemoryHistory(history.lines),
-        enable_history_search=True,
-        completer=CommandCompleter(session),
-        complete_style=CompleteStyle.READLINE_LIKE,
-        color_depth=ColorDepth.ANSI_COLORS_ONLY if printer.has_color else ColorDepth.MONOCHROME,
-        bottom_toolbar=session.job and session.job.status,
-        refresh_interval=POLL_SECONDS if session.job else 0,
-        # A dumb terminal is only recognised when the output is left to prompt_toolkit.
-        output=None if sys.stdout.isatty() else create_output(sys.stderr),
-    )
+    is_plain = is_dumb_terminal() or not sys.stdout.isatty()
+    read_line = _read_plainly if is_plain else _editor(session, history, printer.has_color).prompt
     if not printer.as_json:
         _answer(session, printer, "info")
         printer.remark("", "`why` says what went wrong, `help` lists the commands, Ctrl-D leaves.")
     while True:
         try:
-            line = prompt.prompt()
+            line = read_line()
         except KeyboardInterrupt:
             continue
         except EOFError:
             return
         history.add(line)
         _answer(session, printer, line)
+
+
+def _editor(session: Session, history: History, has_color: bool) -> PromptSession[str]:
+    return PromptSession(
+        [("bold ansicyan", PROMPT)],
+        history=InMemoryHistory(history.lines),
+        enable_history_search=True,
+        completer=CommandCompleter(session),
+        complete_style=CompleteStyle.READLINE_LIKE,
+        color_depth=ColorDepth.ANSI_COLORS_ONLY if has_color else ColorDepth.MONOCHROME,
+    )
+
+
+def _read_plainly() -> str:
+    """The prompt stays out of redirected output."""
+    print(PROMPT, end="", file=sys.stderr, flush=True)
+    return input()
 
 
 def _answer(session: Session, printer: Printer, line: str) -> None:
@@ -85,8 +93,10 @@ def _page(pieces: Iterator[str]) -> None:
     for piece in pieces:
         first.append(piece)
         room -= piece.count("\n")
-        if room < 0 and sys.stdout.isatty():
-            return click.echo_via_pager(itertools.chain(first, pieces), color=True)
         if room < 0:
             break
-    return sys.stdout.writelines(itertools.chain(first, pieces))
+    everything = itertools.chain(first, pieces)
+    if room < 0 and sys.stdout.isatty():
+        click.echo_via_pager(everything, color=True)
+    else:
+        sys.stdout.writelines(everything)

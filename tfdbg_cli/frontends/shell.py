@@ -44,6 +44,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(launch: Launch, printer: Printer) -> int:
+    if launch.dump is None and launch.words[:1] == ["listen"]:
+        from tfdbg_cli.frontends.listen import run_listen
+
+        return run_listen(launch, printer)
     session = Session(
         launch.dump,
         cache=not launch.no_cache,

@@ -30,10 +30,14 @@ class Updates:
     def __init__(self, app: App) -> None:
         self._app = app
         self._job: Job[_Update] | None = None
+        self._status_job: Job[None] | None = None
 
     def take(self) -> None:
         """Show the update that is ready, and await the next."""
         app, job = self._app, self._job
+        if (live := app.session.job) and not (self._status_job and self._status_job.is_running):
+            # A job can pause without the dump changing, and that too calls for a frame.
+            self._status_job = app.jobs.unseen(partial(live.await_status_other_than, live.status()))
         if app.trail is None or app.jobs.errand(LISTING) or app.jobs.errand(COMMAND):
             return
         if job is not None and job.is_running:

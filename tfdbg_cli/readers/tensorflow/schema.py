@@ -42,6 +42,17 @@ _MESSAGES = {
     "AttributeList": """2 text bytes*, 3 int int64*, 4 float float*, 5 bool bool*, 6 type int32*,
         7 shape Shape*, 8 tensor Tensor*, 9 function FunctionName*""",
     "FunctionName": "1 name string",
+    # The gRPC service. Nested messages that are only passed on or compared stay bytes.
+    "EventReply": "1 changes GateChange*",
+    "GateChange": "1 state int32, 2 node string, 3 slot int32, 4 debug_op string",
+    "Tracebacks": "5 ops OpLog",
+    "OpLog": "1 entries OpLogEntry*, 2 words Word*",
+    "OpLogEntry": "1 name string, 4 code bytes",
+    "Word": "1 id int64, 2 text string",
+    "Code": "1 places CodePlace*",
+    "CodePlace": "2 line int32, 6 file int64, 7 function int64",
+    "SentFiles": "1 files bytes*",
+    "SentFile": "2 path string, 5 lines bytes*",
     # enable_dump_debug_info
     "DebugEvent": """1 wall_time double, 3 metadata Metadata, 4 source SourceFile,
         6 frame StackFrame, 7 op OpCreation, 8 graph DebuggedGraph, 9 execution Execution,
@@ -68,6 +79,10 @@ def parse(name: str, data: bytes | memoryview) -> Message:
         return _classes()[name].FromString(data)
     except DecodeError as error:
         raise DamageError(f"not a valid {name} message") from error
+
+
+def serialize(name: str, /, **fields: Any) -> bytes:
+    return bytes(_classes()[name](**fields).SerializeToString())
 
 
 @cache

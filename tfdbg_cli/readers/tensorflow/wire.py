@@ -97,12 +97,17 @@ def carve(data: Sliceable, plan: Plan) -> Carving:
             elif isinstance(rule, Mapping):
                 seen[number] = seen.get(number, -1) + 1
                 inner = keep(begin, end, rule, (*path, number), owner + seen[number])
-                kept += [_varint(number << 3 | _DELIMITED), _varint(len(inner)), inner]
+                kept += [field_head(number, len(inner)), inner]
             else:
                 kept.append(data[head:end])
         return b"".join(kept)
 
     return Carving(keep(0, len(data), plan, (), 0), cuts, layout)
+
+
+def field_head(number: int, length: int) -> bytes:
+    """What goes before the bytes of a string or of a nested message."""
+    return _varint(number << 3 | _DELIMITED) + _varint(length)
 
 
 def _varint(value: int) -> bytes:

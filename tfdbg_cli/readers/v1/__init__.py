@@ -13,6 +13,8 @@ from tfdbg_cli.readers.format import File, Folder, Format, Origin
 
 DEVICE_PREFIX = "_tfdbg_device_"
 METADATA_PREFIX = "_tfdbg_core_metadata_"
+SIDECAR_PREFIX = "_tfdbg_listen_"
+_BESIDE_DEVICES = (METADATA_PREFIX, SIDECAR_PREFIX)
 _RUN_FOLDER = re.compile(r"run_\d+_\d+")
 UNLISTED = -1  # As a file's size: this is a folder that could not be listed.
 
@@ -30,7 +32,7 @@ class SessionDumps(Format):
         sessions: dict[str, tuple[Folder, list[File]]] = {}
         for folder in folders:
             devices = [name for name in folder.folders if self.owns_folder(name)]
-            metadata = [name for name in folder.files if name.startswith(METADATA_PREFIX)]
+            metadata = [name for name in folder.files if name.startswith(_BESIDE_DEVICES)]
             if not (devices or metadata):
                 continue
             parent, name = os.path.split(folder.path)
@@ -53,6 +55,11 @@ class SessionDumps(Format):
         from tfdbg_cli.readers.v1.tensor_files import decode
 
         return decode(path, location)
+
+    def text(self, path: str, offset: int, length: int) -> list[str]:
+        from tfdbg_cli.readers.v1.sidecars import sent_lines
+
+        return sent_lines(path, length)
 
     def attributes(self, part: Part, op: int) -> dict[str, str]:
         from tfdbg_cli.readers.v1.graphs import attributes

@@ -22,6 +22,7 @@ from tfdbg_cli.readers.tensorflow.graphs import (
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.v1.reasons import muted_tensors
 from tfdbg_cli.readers.v1.runs import Run, device_name
+from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.store.ranges import read_bytes
 
 GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
@@ -51,6 +52,7 @@ class Graphs:
         self._by_files: dict[tuple[File, ...], dict[str, DeviceGraph]] = {}
         self._by_content: dict[object, dict[str, DeviceGraph]] = {}
         self.files: dict[int, str] = {}
+        self.sidecars = Sidecars(origin, builder)
 
     def of(self, run: Run) -> dict[str, DeviceGraph]:
         """By the device's folder. A device whose graph is missing gets an empty one."""
@@ -94,7 +96,7 @@ class Graphs:
             return None
 
     def _new_graph(self, folder: str) -> DeviceGraph:
-        name = device_name(folder)
+        name = self.sidecars.devices.get(folder) or device_name(folder)
         short = re.sub(r"^/job:localhost/replica:0/task:0/device:|^/", "", name)
         return DeviceGraph(self._builder.graph.add_scope(short), self._builder.devices[name])
 

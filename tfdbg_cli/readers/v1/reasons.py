@@ -21,6 +21,10 @@ _SILENT = (
     "It was watched but left no file: it is in a branch that was not taken or a loop that never "
     "ran, or the run stopped before it."
 )
+_GATED = (
+    "Its watch is gated, and was not asked for in any run that computed it. "
+    "Ask with `tfdbg-cli listen --watch REGEX`, or with `watch`."
+)
 _UNWATCHED = (
     "It was not watched. watch_graph covers every tensor that some op uses, unless its "
     "node_name, op_type or tensor_dtype regex leaves it out."
@@ -73,7 +77,10 @@ def _why_absent(graph: DeviceGraph, node: str, slot: int, doubt: str) -> str:
     settings = attributes_of(copy)
     specs = settings.get("debug_ops_spec", "").strip("[]").split(", ")
     wanted = sorted({spec.partition(";")[0].partition("(")[0] for spec in specs} - {""})
-    if not wanted or any(graph.watch_settings(f"{node}:{slot}", op) for op in wanted):
+    watches = [graph.watch_settings(f"{node}:{slot}", op) for op in wanted]
+    if any(watch.get("gated_grpc") == "True" for watch in watches):
+        return _GATED + doubt
+    if not wanted or any(watches):
         return _SILENT + doubt
     dtype = settings.get("T", "?")
     if dtype == "resource":

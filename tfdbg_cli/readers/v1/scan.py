@@ -55,6 +55,7 @@ class _Scan:
                     advance(len(batch))
         columns = join(chunks)
         columns["tensor"] = self._name_tensors()[columns.get("tensor", np.empty(0, np.int8))]
+        self._graphs.sidecars.enter_source(self._graphs.files)
         reasons.explain(self._graphs.all(), builder)
         columns = with_loop_values(columns, builder, root)
         if self._skipped:  # A file that is still being written keeps its id free.
