@@ -243,6 +243,8 @@ class Browser(Page):
     def _go_among_executions(self, direction: int, *, by_step: bool) -> None:
         row = self._row
         rows = _executions(self.dump, row.name)
+        own = rows[rows.part_numbers() == row.part.number]
+        rows = own if by_step and len(own) > 1 else rows  # Steps stay in one run and one rank.
         ahead = rows[::direction]
         ahead = ahead[(ahead.find(row) or 0) + 1 :]
         steps = rows.column("step")

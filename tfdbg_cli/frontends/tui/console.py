@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from tfdbg_cli.commands.live import status_line
 from tfdbg_cli.frontends.completion import command_names
 from tfdbg_cli.frontends.tui import chrome
 from tfdbg_cli.frontends.tui.app import App
-from tfdbg_cli.frontends.tui.keys import Binding, bindings_of, key_name
+from tfdbg_cli.frontends.tui.keys import Binding, bindings_of
 from tfdbg_cli.frontends.tui.pane import SEEK
 from tfdbg_cli.frontends.tui.reader import display_for
 from tfdbg_cli.frontends.tui.runner import COMMAND
@@ -59,17 +60,20 @@ class Console:
         if app.prompt is None:
             self.frame()  # A key acts on what would have been drawn, however fast keys come.
         action = next((act for _, act in self._actions(key)), None)
-        is_letter = len(key) == 1 and key.islower() and app.prompt is app.menu is None
-        if action is None and is_letter:
-            action = partial(self._start_typing, key, self._letters)
-            self._letters = []
-        elif is_letter:
-            letter = _Letter(key, time.monotonic(), app.trail and app.trail.snapshot())
-            self._letters = [*self._letters[-2:], letter]
-        else:
-            self._letters = []
-        if action is None and app.prompt is not None:
-            action = partial(app.prompt.edit, key)
+        letters, self._letters = self._letters, []
+        if app.prompt is not None:
+            action = action or partial(app.prompt.edit, key)
+        elif app.menu is None and len(key) == 1:
+            may_be_text = key == " " or (key.islower() and action is None)
+            if may_be_text and (typed := _command_begun(letters, key)):
+                action = partial(self._start_typing, *typed)
+            elif action is None:
+                action = partial(
+                    app.say, f"{key} is not a key; ? lists them, and : takes a command."
+                )
+            elif key.islower():
+                letter = _Letter(key, time.monotonic(), app.trail and app.trail.snapshot())
+                self._letters = [*letters[-2:], letter]
         if action is not None:
             self._act(action)
 
@@ -101,23 +105,15 @@ class Console:
                     method = getattr(responder, binding.action)
                     yield binding, method if argument is None else partial(method, argument)
 
-    def _start_typing(self, key: str, letters: list[_Letter]) -> None:
-        """A letter that is no key opens the prompt. In `lt`, the l is taken back and goes too."""
-        app, starts_command = self.app, bool(command_names(key))
-        for first, letter in enumerate(letters):
-            word = "".join(earlier.key for earlier in letters[first:]) + key
-            is_recent = time.monotonic() - letter.time < _PAUSE_SECONDS * (len(word) - 1)
-            if command_names(word) and (is_recent or not starts_command):
-                app.jobs.cancel(SEEK)
-                if word.startswith("w"):
-                    app.jobs.cancel(COMMAND)
-                app.trail = letter.before or app.trail
-                app.open_prompt(word)
-                return
-        if starts_command:
-            app.open_prompt(key)
-        else:
-            app.say(f"{key_name(key)} is not a key, and starts no command; ? lists the keys.")
+    def _start_typing(self, text: str, before: Trail | None) -> None:
+        """What its first letters did as keys is taken back."""
+        app = self.app
+        if before is not None:
+            app.trail = before
+            app.jobs.cancel(SEEK)
+            if "w" in text:
+                app.jobs.cancel(COMMAND)
+        app.open_prompt(text)
 
     def _draw(self, screen: Area) -> None:
         app, top, bottom = self.app, 0, screen.height - 1
@@ -127,6 +123,9 @@ class Console:
             chrome.draw_header(
                 screen.part(0, 0, height=1), path, app.facts, problems, app.show_keys
             )
+            top += 1
+        if app.session.job is not None:
+            screen.write(1, top, status_line(app.session.job))
             top += 1
         if screen.height >= _ROWS_FOR_VERDICT and app.trail is not None:
             lines = 1 + (screen.height >= _ROWS_FOR_LONG_VERDICT)
@@ -176,3 +175,18 @@ class Console:
             if binding.action not in getattr(responder, "idle_actions", ())
         ]
         return [b for b in bindings if next(self._actions(next(iter(b.keys))))[0] is b]
+
+
+def _command_begun(letters: list[_Letter], key: str) -> tuple[str, Trail | None] | None:
+    """The command that a key starts or, as the t of `lt`, continues; and the state before it."""
+    starts_one = bool(command_names(key))
+    for first, letter in enumerate(letters):
+        word = "".join(earlier.key for earlier in letters[first:])
+        is_recent = time.monotonic() - letter.time < _PAUSE_SECONDS * len(word)
+        if key == " ":
+            is_meant = len(word) > 1 and is_recent and word in command_names(word)
+        else:
+            is_meant = bool(command_names(word + key)) and (is_recent or not starts_one)
+        if is_meant:
+            return word + key, letter.before
+    return (key, None) if starts_one else None

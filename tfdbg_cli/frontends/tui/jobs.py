@@ -29,7 +29,7 @@ class NotReady(Exception):
 class Job(Watcher, Generic[Value]):
     value: Value
 
-    def __init__(self, title: str, work: Callable[[], Value], wake: Callable[[], None]) -> None:
+    def __init__(self, title: str, work: Callable[[], Value], wake: Callable[[], object]) -> None:
         self.title = title
         self.fraction: float | None = None
         self.error: Exception | None = None
@@ -94,7 +94,7 @@ class Job(Watcher, Generic[Value]):
 
 class Jobs:
     def __init__(self, patience: float = _PATIENCE_SECONDS) -> None:
-        self.wake: Callable[[], None] = lambda: None  # Asks for a frame, from any thread.
+        self.wake: Callable[[], object] = lambda: None  # Asks for a frame, from any thread.
         self._patience, self._deadline = patience, 0.0
         self._errands: dict[str, tuple[Job[Any], Callable[[Any], object]]] = {}
         self._answers: dict[Hashable, Job[Any]] = {}  # The least recently asked for comes first.
@@ -116,7 +116,7 @@ class Jobs:
 
     def ask(self, key: Hashable, work: Callable[[], Value]) -> Value:
         """What a frame needs, made once for its key. Raises NotReady, or what the work raised."""
-        job: Job[Value] = self._answers.pop(key, None) or self._start("Reading", work)
+        job = self._answers.pop(key) if key in self._answers else self._start("Reading", work)
         self._answers[key] = job
         self._asked.add(key)
         self._wait_briefly(job)

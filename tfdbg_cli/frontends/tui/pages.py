@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import ClassVar, Self
 
@@ -20,8 +20,11 @@ from tfdbg_cli.text.rich import RichLine
 
 class Page(ABC):
     context: ClassVar[str]  # Its section of the key table.
-    tabs: Mapping[str, Pane]
     tab: str
+
+    @property
+    @abstractmethod
+    def tabs(self) -> dict[str, Pane]: ...
 
     @property
     @abstractmethod
@@ -35,10 +38,9 @@ class Page(ABC):
     def grid(self) -> Grid:
         """Turn to the grid, or raise UserError."""
 
+    @abstractmethod
     def snapshot(self) -> Self:
-        twin = copy.copy(self)
-        twin.tabs = {name: copy.copy(pane) for name, pane in self.tabs.items()}
-        return twin
+        """A copy that later keys leave alone."""
 
     def move(self, down: int) -> None:
         self.pane.move(down)
@@ -108,12 +110,22 @@ class Output(Page):
         self._host, self.title = host, title
         reader = Reader(host)
         reader.show(make, make)
-        self.tabs, self.tab = {"Text": reader}, "Text"
+        self.tab = "Text"
+        self._tabs: dict[str, Pane] = {"Text": reader}
         if value is not None:
             grid = Grid(host)
             grid.show(make, lambda: value.view)
             grid.ranges = value.ranges
-            self.tabs = {"Text": reader, "Grid": grid}
+            self._tabs["Grid"] = grid
+
+    def snapshot(self) -> Self:
+        twin = copy.copy(self)
+        twin._tabs = {name: copy.copy(pane) for name, pane in self._tabs.items()}
+        return twin
+
+    @property
+    def tabs(self) -> dict[str, Pane]:
+        return self._tabs
 
     @property
     def pane(self) -> Pane:

@@ -29,12 +29,12 @@ class Prompt:
     label = PROMPT
 
     def __init__(self, text: str, on_close: Callable[[str | None], object]) -> None:
-        self._editor, self._on_close = _Editor(edit_text=text), on_close
+        self._editor, self._on_close = _Editor(edit_text=text, kill_buffer=[]), on_close
         self.remark = ""  # What is wrong with the text so far.
 
     @property
     def text(self) -> str:
-        return self._editor.edit_text
+        return str(self._editor.edit_text)
 
     def edit(self, key: str) -> None:
         if key in ("backspace", "ctrl d") and not self.text:

@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,7 +27,8 @@ _WAKE, _INTERRUPT = b"w", b"i"
 def run_tui(session: Session, has_color: bool) -> None:
     """Ends by raising Quit, or whatever else ended it, with the terminal as it was."""
     sys.setswitchinterval(0.001)  # A busy job then delays a frame by little.
-    with contextlib.closing(Jobs()) as jobs:
+    # A library's warning would be printed across the screen.
+    with contextlib.closing(Jobs()) as jobs, warnings.catch_warnings(action="ignore"):
         console = Console(App(session, jobs))
         screen = urwid.display.raw.Screen(bracketed_paste_mode=False, focus_reporting=False)
         widget = _Widget(console, screen, has_color)
@@ -90,7 +92,8 @@ class _Widget(urwid.Widget):
 
 
 def canvas_of(frame: Surface, has_color: bool) -> urwid.TextCanvas:
-    texts, attributes, character_sets = [], [], []
+    texts, character_sets = [], []
+    attributes: list[list[Any]] = []
     for characters, styles in zip(frame.characters, frame.styles, strict=True):
         pieces, runs, sets, start = [], [], [], 0
         for style, cells in itertools.groupby(styles):

@@ -147,7 +147,7 @@ class Timeline(RowList):
         rows = self.selection.rows
 
         def give_up() -> None:
-            self._report_no_bad(np.count_nonzero(rows.column("health") == Health.UNKNOWN))
+            self._report_no_bad(int(np.sum(rows.column("health") == Health.UNKNOWN)))
 
         self._seek(lambda some: selection.health(some) == Health.BAD, direction, give_up)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tfdbg_cli.frontends.tui.surface import shortened, width_of
+from tfdbg_cli.frontends.tui.surface import width_of
 from tfdbg_cli.text.rich import RichLine, RichTextLines
 
 _LABEL = re.compile(r".*  (?=\S)")
@@ -22,13 +22,20 @@ def wrapped(line: RichLine, width: int) -> list[RichLine]:
     label = _LABEL.match(text[: width // 2])
     pieces: list[RichLine] = []
     start, indent = 0, ""
-    while width_of(rest := text[start : start + 2 * width]) > (room := width - len(indent)):
-        fits = max(len(shortened(rest, room + 1)) - 1, 1)
-        space = rest.rfind(" ", fits // 2, fits + 1)
+    while (fits := _fitting(text, start, width - len(indent))) < len(text) - start:
+        space = text[start : start + fits + 1].rfind(" ", fits // 2)
         end = start + (space if space > 0 else fits)
         pieces.append(indent + _piece(line, start, end))
         start, indent = end + (space > 0), " " * (label.end() if label else 0)
     return [*pieces, indent + _piece(line, start, len(text))]
+
+
+def _fitting(text: str, start: int, room: int) -> int:
+    """How many characters from `start` fit. Never none, so that wrapping moves on."""
+    count = room
+    while count > 1 and width_of(text[start : start + count]) > room:
+        count -= 1
+    return count
 
 
 def _piece(line: RichLine, start: int, end: int) -> RichLine:
