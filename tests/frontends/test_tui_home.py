@@ -1,5 +1,7 @@
 """The home page: the verdict, the list, the tabs, and moving between rows."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -178,10 +180,9 @@ def test_damage_is_announced_in_the_header(case_copy):
     assert traces.name[-22:] in Screen(dump, (300, 30)).click("problem")
 
 
-def test_steps_stay_on_their_worker(case):
-    screen = Screen(case("v2_two_hosts").dump)
-    rows = screen.app.home.dump.rows
-    first = next(row for row in rows if row.step == 0 and len(row.part.rows_of(row.tensor)) > 1)
-    screen.run(f"pt @{first.id}").press(*"]" * 20)
-    assert screen.row.part is first.part and screen.row.step > 0
-    assert screen.press("}").row.part is not first.part
+def test_steps_stay_in_their_run(tmp_path):
+    for run in "ab":
+        shutil.copytree(NAN_LOSS, tmp_path / run)
+    screen = Screen(tmp_path).press(*"]]]]")
+    assert (screen.row.run, screen.row.step) == ("a", 7)
+    assert (screen.press("}").row.run, screen.row.step) == ("b", 0)

@@ -97,6 +97,6 @@ def _page(pieces: Iterator[str]) -> None:
             break
     everything = itertools.chain(first, pieces)
     if room < 0 and sys.stdout.isatty():
-        click.echo_via_pager(everything, color=True)
+        click.echo_via_pager(everything)  # It keeps the colours if the pager can show them.
     else:
         sys.stdout.writelines(everything)

@@ -53,31 +53,8 @@ def _any(*keys: str) -> dict[str, object]:
 
 _UP_AND_DOWN: dict[str, object] = {"up": -1, "down": 1, "k": -1, "j": 1}
 
-# A key goes to the first of these that has it: the search, the pane, the page, moving, anywhere.
+# A key is looked up in this order: the search, the pane, the page, moving, anywhere.
 SECTIONS = {
-    "anywhere": Section("Anywhere", [
-        Binding("open_prompt", {":": ""}, "Type a command. Or just start typing it"),
-        Binding("run", {"w": "why"}, "Why: what went wrong, and where", "w why"),
-        Binding("go_to_cause", _any("!"), "Select the cause"),
-        Binding("open_prompt", {"/": "/"}, "Search the pane with a regex", "/ search"),
-        Binding("open_prompt", {"@": "@"}, "Go to an element, @[i,j], or from the list to a row, @ID"),
-        Binding("travel", {"backspace": -1, "meta left": -1, "ctrl o": -1}, "Back"),
-        Binding("travel", {"meta right": 1, "ctrl r": 1}, "Forward"),
-        Binding("escape", _any("esc"), "Cancel work, or leave the search, page, pane or filter"),
-        Binding("interrupt", _any("ctrl c"), "Cancel work, or quit if there is none"),
-        Binding("recall_command", _any("ctrl p"), "The last command"),
-        Binding("retry", _any("ctrl l"), "Redraw, and try cancelled panes again"),
-        Binding("run", {"f2": "mouse"}, "Mouse on or off. Off lets the terminal select text"),
-        Binding("show_keys", _any("?", "f1"), "These keys"),
-        Binding("quit", _any("q"), "Quit", "q quit"),
-    ]),
-    "moving": Section("Moving", [
-        Binding("move", _UP_AND_DOWN, "Up and down. In text, from link to link"),
-        Binding("go_sideways", {"left": -1, "right": 1, "h": -1, "l": 1}, "Sideways, and to the other side"),
-        Binding("turn_page", {"page up": -1, "page down": 1, " ": 1}, "A page"),
-        Binding("turn_page", {"ctrl u": -0.5, "ctrl d": 0.5}, "Half a page"),
-        Binding("go_to_end", {"home": -1, "end": 1, "g": -1, "G": 1}, "Top and bottom"),
-    ]),
     "browser": Section("Tensors", [
         Binding("next_bad", {"n": 1, "N": -1}, "Next and previous tensor with NaN or Inf", "n next bad"),
         Binding("follow_edge", {"<": -1, ">": 1}, "To an input, to a consumer", "<> in/out"),
@@ -104,6 +81,29 @@ SECTIONS = {
         Binding("open_prompt", {"H": "highlight "}, "Highlight a range"),
         Binding("next_marked", {"*": 1, "#": -1}, "Next and previous highlighted element"),
         Binding("open_prompt", {"W": "save "}, "Save the slice on show as .npy"),
+    ]),
+    "anywhere": Section("Anywhere", [
+        Binding("open_prompt", {":": ""}, "Type a command. Or just start typing it"),
+        Binding("run", {"w": "why"}, "Why: what went wrong, and where", "w why"),
+        Binding("go_to_cause", _any("!"), "Select the cause"),
+        Binding("open_prompt", {"/": "/"}, "Search the pane with a regex", "/ search"),
+        Binding("open_prompt", {"@": "@"}, "Go to an element or, from the list, to a row"),
+        Binding("travel", {"backspace": -1, "meta left": -1, "ctrl o": -1}, "Back"),
+        Binding("travel", {"meta right": 1, "ctrl r": 1}, "Forward"),
+        Binding("escape", _any("esc"), "Cancel work; leave a search, page, pane or filter"),
+        Binding("interrupt", _any("ctrl c"), "Cancel work, or quit if there is none"),
+        Binding("recall_command", _any("ctrl p"), "The last command"),
+        Binding("retry", _any("ctrl l"), "Redraw, and try cancelled panes again"),
+        Binding("run", {"f2": "mouse"}, "Mouse on or off. Off lets the terminal select text"),
+        Binding("show_keys", _any("?", "f1"), "These keys"),
+        Binding("quit", _any("q"), "Quit", "q quit"),
+    ]),
+    "moving": Section("Moving", [
+        Binding("move", _UP_AND_DOWN, "Up and down. In text, from link to link"),
+        Binding("go_sideways", {"left": -1, "right": 1, "h": -1, "l": 1}, "Sideways, and to the other side"),
+        Binding("turn_page", {"page up": -1, "page down": 1, " ": 1}, "A page"),
+        Binding("turn_page", {"ctrl u": -0.5, "ctrl d": 0.5}, "Half a page"),
+        Binding("go_to_end", {"home": -1, "end": 1, "g": -1, "G": 1}, "Top and bottom"),
     ]),
     "text": Section("In text", [
         Binding("follow", _any("enter"), "Follow the link", "Enter follow"),
@@ -135,13 +135,13 @@ def bindings_of(context: str) -> list[Binding]:
 
 
 def help_lines() -> Iterator[str | RichLine]:
-    width = max(len(b.label) for section in SECTIONS.values() for b in section.bindings)
     yield (
         "Commands can be typed at any time: "
         + RichLine("help", MenuItem(None, "help"))
         + " lists them."
     )
     for section in SECTIONS.values():
+        width = max(len(binding.label) for binding in section.bindings)
         yield ""
         yield RichLine(section.title, "bold")
         for binding in section.bindings:

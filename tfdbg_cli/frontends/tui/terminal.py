@@ -22,6 +22,8 @@ from tfdbg_cli.frontends.tui.surface import Surface
 
 _LEFT_BUTTON, _WHEEL = 1, {4: -1, 5: 1}
 _WAKE, _INTERRUPT = b"w", b"i"
+# Without Unicode these would show as ?, which here means unknown. urwid sees to the borders.
+_ASCII = str.maketrans("…▸‹›↑↓←→┃━▁▂▃▄▅▆▇█░▒▓", "~><>^v<>#=_.:-=+*#.+*")  # noqa: RUF001
 
 
 def run_tui(session: Session, has_color: bool) -> None:
@@ -92,13 +94,17 @@ class _Widget(urwid.Widget):
 
 
 def canvas_of(frame: Surface, has_color: bool) -> urwid.TextCanvas:
+    is_plain = urwid.get_encoding_mode() != "utf8"
     texts, character_sets = [], []
     attributes: list[list[Any]] = []
     for characters, styles in zip(frame.characters, frame.styles, strict=True):
         pieces, runs, sets, start = [], [], [], 0
         for style, cells in itertools.groupby(styles):
             end = start + len(list(cells))
-            piece, piece_sets = urwid.apply_target_encoding("".join(characters[start:end]))
+            text = "".join(characters[start:end])
+            piece, piece_sets = urwid.apply_target_encoding(
+                text.translate(_ASCII) if is_plain else text
+            )
             if piece:
                 pieces.append(piece)
                 runs.append((attribute(style, has_color), len(piece)))
