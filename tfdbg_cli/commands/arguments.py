@@ -13,7 +13,7 @@ import click
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
-from tfdbg_cli.model.rows import Rows
+from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.view import Index, TensorView
 
 if TYPE_CHECKING:
@@ -91,6 +91,13 @@ class Pick(NamedTuple):
         if not -len(rows) <= self.number < len(rows):
             raise UserError(f"{name} has no dump #{self.number}; it has 0 to {len(rows) - 1}")
         return rows[self.number :][:1]
+
+    def row(self, dump: Dump, name: str) -> Row:
+        """Exactly one."""
+        rows = self.rows(dump, name)
+        if len(rows) > 1:
+            raise UserError(f"{name} has {len(rows)} dumps; pick one with -n or --step")
+        return rows[0]
 
 
 def pick_options(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -59,7 +59,7 @@ def print_tensor(
         # What is held describes the whole tensor, so the label must not claim a slice.
         return Held(row, _label(dump, row, ""), details_of(dump, row))
     view, label = reference.apply(row.view()), _label(dump, row, reference.slices)
-    value = Value(view, label, str(row.dtype), row, not reference.slices, details_of(dump, row))
+    value = Value(view, label, row.dtype, row, not reference.slices, details_of(dump, row))
     value.show_all, value.with_summary, value.ranges = show_all, numeric_summary, highlight
     if write_path is not None:
         value.save(session, write_path)

@@ -21,10 +21,13 @@ MODULES = (
     "printing",
     "info",
     "nodes",
+    "trees",
     "history",
+    "pictures",
     "source",
     "export",
     "general",
+    "live",
     "screen",
 )
 

@@ -41,7 +41,7 @@ _BAD_MARK = HighlightOptions(is_not_finite, font_attr="bad")
 class Value(Result):
     view: TensorView
     label: str
-    dtype: str
+    dtype: str | None  # None if the dump does not say.
     row: Row | None = None  # Where it came from.
     is_whole_row: bool = False  # So that the table's measurements are of this very value.
     details: list[str | RichLine] = field(default_factory=list)  # Lines below the shape.
@@ -80,7 +80,7 @@ class Value(Result):
         summary = self.summary(thorough=self._is_affordable)
         # An empty tensor can still take a great many empty lists.
         fits = self.show_all or math.prod(filter(None, self.view.shape)) <= MOST_IN_JSON
-        data = self._record(summary) | {"summary": asdict(summary)}
+        data = self.record(summary) | {"summary": asdict(summary)}
         data["first_bad"] = self.first_bad(summary)
         if self.ranges:
             data["highlighted"] = count_matches(self.view, self.ranges)
@@ -88,7 +88,7 @@ class Value(Result):
             data["saved"] = self.saved
         return data | {"elided": not fits, "values": self.view if fits else None}
 
-    def _record(self, summary: Summary) -> Json:
+    def record(self, summary: Summary) -> Json:
         """Shape and health are those of what is shown, which may be a slice."""
         shown = {"dtype": self.dtype, "shape": self.view.shape, "size": self.view.size}
         shown |= {"health": self._health(summary), **self._counts(summary)}
@@ -107,7 +107,7 @@ class Value(Result):
         summary = self.summary(thorough=self.with_summary)
         ranges, size = self.ranges, self.view.size
         tally = ranges.tally(count_matches(self.view, ranges), size) if ranges else ""
-        head = tensor_heading(self.label, self.dtype, self.view.shape, tally)
+        head = tensor_heading(self.label, self.dtype or phrases.UNKNOWN, self.view.shape, tally)
         head.extend(text_of([*self.details, *self._health_lines(summary), ""]))
         if self.saved:
             head.extend(RichTextLines([f"Saved value to: {self.saved}", ""]))
