@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.dataflow import NO_ROW, Dataflow, Node
-from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
+from tfdbg_cli.analysis.op_kinds import (
+    BORDERS,
+    Kind,
+    is_pipeline_function,
+    kind_of_op,
+    pairs_outputs_with_operands,
+)
 from tfdbg_cli.model.part import Part
 
-_BORDERS = (Kind.CALL, Kind.LOOP, Kind.BRANCH)
-_COPIES = (Kind.COPY, Kind.INPUT, Kind.SWITCH, Kind.MERGE, *_BORDERS)
+_COPIES = (Kind.COPY, Kind.INPUT, Kind.SWITCH, Kind.MERGE, *BORDERS)
 
 
 class Link(NamedTuple):
     node: Node
     is_inferred: bool = False  # The dump does not record it, but this is the best evidence.
+    is_guess: bool = False  # It is one of several that fit, and perhaps none of them is right.
 
 
 class _Activity(NamedTuple):
@@ -42,7 +49,7 @@ class Calls:
         if node.tensor in self._parameter_places:
             return self._passed_to(node)
         operands = self.flow.operands(node)
-        if self._graph.op_types[op] == "IdentityN":
+        if pairs_outputs_with_operands(self._graph.op_types[op]):
             operands = operands[self._slot(node) :][:1]
         elif self.flow.kind(node) is Kind.COLLECT and not node.is_recorded:
             operands = [each for operand in operands for each in self._every_execution(operand)]
@@ -55,30 +62,39 @@ class Calls:
             op = self.flow.op_of(consumer.tensor)
             if self._callees[op]:
                 sinks += self._received_by(node, consumer, op)
-            elif self._graph.op_types[op] != "IdentityN" or Link(node) in self.sources(consumer):
+            elif not pairs_outputs_with_operands(self._graph.op_types[op]) or (
+                Link(node) in self.sources(consumer)
+            ):
                 sinks.append(consumer)
         scope = self.flow.scope(node)
         for slot in self._result_slots.get(node.tensor, ()):
             sinks += self._returned_to(node, scope, slot)
         return list(dict.fromkeys(sinks))
 
+    def ancestors(
+        self, node: Node, goes_on: Callable[[Node], bool] = lambda node: True
+    ) -> Iterator[Node]:
+        """Everything that it was made from, nearest first. `goes_on` says which to look behind."""
+        waiting, seen = deque([node]), {node}
+        while waiting:
+            for link in self.sources(waiting.popleft()):
+                if link.node not in seen:
+                    seen.add(link.node)
+                    yield link.node
+                    waiting += [link.node] * goes_on(link.node)
+
     def kind(self, node: Node) -> Kind:
-        """A call, loop or branch only moves values if we can see inside. If not, it may do anything."""
+        """A call, loop or branch only moves values. One that we cannot see into may do anything."""
         kind, op = self.flow.kind(node), self.flow.op_of(node.tensor)
-        is_sealed = kind in _BORDERS and not (self._callees[op] and self._returned_by(node, op))
+        is_sealed = kind in BORDERS and not (self._callees[op] and self._returned_by(node, op))
         return Kind.OTHER if is_sealed else kind
 
-    def rows_inside(self, output: Node) -> list[int]:
-        """The rows that a recorded call, or a loop or branch, left in its own functions."""
-        scopes, start = (
-            self._activity_at(output.at).scopes,
-            self._call_start(output.at) if self.flow.names_its_edges(output) else 0,
-        )
-        rows = (
-            row
-            for scope in self._callees[self.flow.op_of(output.tensor)]
-            for row in scopes.get(scope, ())
-        )
+    def rows_inside(self, output: Node, scopes: Iterable[int] = ()) -> list[int]:
+        """The rows that a recorded call, a loop or a branch left in its own or the given scopes."""
+        by_scope = self._activity_at(output.at).scopes
+        start = self._call_start(output.at) if self.flow.names_its_edges(output) else 0
+        scopes = scopes or self._callees[self.flow.op_of(output.tensor)]
+        rows = (row for scope in scopes for row in by_scope.get(scope, ()))
         return sorted(row for row in rows if start <= row <= output.at)
 
     def recorded_source(self, node: Node) -> Node:
@@ -143,25 +159,39 @@ class Calls:
         """Whether it is an argument of a call whose arguments the dump does not record."""
         return node.tensor in self._parameter_places and not self._passed_to(node)
 
-    def possible_arguments(self, parameter: Node) -> list[Node]:
-        """What may have been passed: values of the running functions that no recorded op took."""
-        scopes = set(self._activity_at(parameter.at).scopes)
-        if call := self._next_call(parameter.at):
-            scopes.update(self._callees[self.flow.op_of(call.tensor)])
-        scopes.discard(self.flow.scope(parameter))
-        loose = (
-            tensor for scope in sorted(scopes) for tensor in self._loose_tensors.get(scope, ())
-        )
-        return [self.flow.latest(tensor, parameter.at) for tensor in loose]
+    def is_nested_call(self, node: Node) -> bool:
+        return self.flow.kind(node) is Kind.CALL and self.is_in_function(node)
+
+    def is_in_pipeline(self, node: Node) -> bool:
+        return self.flow.scope(node) in self.pipelines
+
+    def entry_row(self, node: Node) -> int:
+        """Where the current run of a function began."""
+        rows = self._activity_at(node.at).scopes.get(self.flow.scope(node))
+        opening = rows and self.flow.latest(self.flow.node(rows[0]).tensor, node.at)
+        return opening.at if opening else node.at
+
+    def next_traced_parameters(self, node: Node) -> list[Node]:
+        """Those of the first nested function to be traced after this op, which may be its callee."""
+        firsts = self._nested_parameters
+        place = bisect.bisect_right(firsts, node.tensor, key=lambda tensors: tensors[0])
+        return [self.flow.earliest(t, node.at) for tensors in firsts[place:][:1] for t in tensors]
+
+    @cached_property
+    def pipelines(self) -> set[int]:
+        return {s for s, name in enumerate(self._graph.scope_names) if is_pipeline_function(name)}
 
     @cached_property
     def nested_functions(self) -> set[int]:
         """Functions that only other functions can have called."""
-        graph, nested = self._graph, set(self._nested_calls)
+        nested = set(self._nested_calls)
         called = {s for op, scopes in enumerate(self._callees) if op not in nested for s in scopes}
         functions = {scope for scope, parameters in enumerate(self._parameters) if parameters}
-        pipelines = {s for s in functions if graph.scope_names[s].startswith("Dataset_")}
-        return functions - called - pipelines
+        return functions - called - self.pipelines
+
+    @cached_property
+    def _nested_parameters(self) -> list[list[int]]:
+        return sorted(self._parameters[scope] for scope in self.nested_functions)
 
     def _returned_by(self, output: Node, op: int) -> list[Link]:
         slot, kind = self._slot(output), self.flow.kind(output)
@@ -177,7 +207,7 @@ class Calls:
             if 0 <= slot < len(self._results[scope]):
                 result = self.flow.latest(self._results[scope][slot], output.at)
                 nodes = self._every_execution(result) if is_nested else [result]
-                links += [Link(node, kind is Kind.CALL) for node in nodes]
+                links += [Link(node, kind is Kind.CALL, is_nested) for node in nodes]
         return links
 
     def _passed_to(self, parameter: Node) -> list[Link]:
@@ -192,9 +222,18 @@ class Calls:
         tensors = self._graph.op_inputs[op][place + (not is_loop) :][:1]  # After the condition.
         body = self._callees[op][0]
         is_first = parameter.is_recorded and not self._has_earlier_row(parameter)
-        if is_loop and not is_first and self._results[body][place:][:1] != [parameter.tensor]:
-            tensors = self._results[body][place:][:1] + tensors
-        return [Link(flow.latest(tensor, parameter.at)) for tensor in tensors]
+        fed_back = self._results[body][place:][:1] if is_loop and not is_first else []
+        nodes = [flow.latest(t, parameter.at) for t in fed_back if t != parameter.tensor]
+        return list(map(Link, nodes + [self._argument(tensor, parameter) for tensor in tensors]))
+
+    def _argument(self, tensor: int, parameter: Node) -> Node:
+        """Under a gradient, a loop or branch may be traced ahead of a value that it was passed."""
+        flow = self.flow
+        before, after = flow.latest(tensor, parameter.at), flow.earliest(tensor, parameter.at)
+        is_wanting = not before.is_recorded or (
+            flow.is_bad(parameter) and flow.is_bad(after) and not flow.is_bad(before)
+        )
+        return after if is_wanting and after.is_recorded else before
 
     def _received_by(self, argument: Node, output: Node, op: int) -> list[Node]:
         """The parameters that an argument became; or the output, if the inside is unknown."""
@@ -331,13 +370,3 @@ class Calls:
 
     def _is_function(self, scope: int) -> bool:
         return bool(self._parameters[scope] or self._results[scope])
-
-    @cached_property
-    def _loose_tensors(self) -> dict[int, list[int]]:
-        loose: dict[int, list[int]] = {}
-        for tensor, op in enumerate(self._graph.tensor_ops.tolist()):
-            scope = self._graph.op_scopes[op]
-            is_used = self.flow.consuming_ops(tensor) or tensor in self._result_slots
-            if self._is_function(scope) and not is_used:
-                loose.setdefault(scope, []).append(tensor)
-        return loose

@@ -15,6 +15,7 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row
+from tfdbg_cli.model.table import UNKNOWN, Health
 
 NO_ROW = -1
 
@@ -56,6 +57,19 @@ class Dataflow:
     def kind(self, node: Node) -> Kind:
         return kind_of_op(self._op_types[self.op_of(node.tensor)])
 
+    def op_type(self, node: Node) -> str:
+        return self._op_types[self.op_of(node.tensor)]
+
+    def op_name(self, node: Node) -> str:
+        return self.graph.op_names[self.op_of(node.tensor)]
+
+    def fact(self, column: str, node: Node) -> int:
+        """A count or a code from the table, as it stands."""
+        return int(self.part.table.at(column, node.row)) if node.is_recorded else UNKNOWN
+
+    def is_bad(self, node: Node) -> bool:
+        return self.fact("health", node) == Health.BAD
+
     def scope(self, node: Node) -> int:
         return self.graph.op_scopes[self.op_of(node.tensor)]
 
@@ -88,6 +102,11 @@ class Dataflow:
     def names_its_edges(self, node: Node) -> bool:
         """Whether it belongs to eager code, where each execution says what it took."""
         return self.scope(node) in self._scopes_with_named_edges
+
+    def first_use(self, outsider: Node) -> int:
+        """The first row of eager code to take a tensor that has no row of its own."""
+        targets, rows = self._edges_by_target
+        return int(rows[np.searchsorted(targets, ~outsider.tensor)])
 
     def consuming_ops(self, tensor: int) -> list[int]:
         return self._consuming_ops.get(tensor, [])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 from functools import cache
 
@@ -11,6 +12,7 @@ class Kind(Enum):
     # Where values enter.
     CONSTANT = auto()
     INPUT = auto()
+    LOAD = auto()  # The next batch of an input pipeline.
     UNINITIALIZED = auto()
     RANDOM = auto()
     # State. The first operand of the last three is the variable.
@@ -73,7 +75,8 @@ class Kind(Enum):
 K = Kind
 _TENSORFLOW = {
     K.CONSTANT: "Const HostConst _EagerConst",
-    K.INPUT: r"Placeholder(V2)? _Arg IteratorGetNext\w* QueueDequeue\w* \w*PyFunc\w*",
+    K.INPUT: "Placeholder(V2)? _Arg",
+    K.LOAD: r"\w*IteratorGetNext\w* QueueDequeue\w*",
     K.UNINITIALIZED: "Empty",
     K.RANDOM: r"(Stateless|Stateful)?(Random\w+|TruncatedNormal\w*|Multinomial)",
     K.VARIABLE: "VarHandleOp Variable(V2)?",
@@ -87,7 +90,7 @@ _TENSORFLOW = {
     K.PICK: r"""(Strided)?Slice Gather(V2|Nd)? Unpack SplitV TopKV2 (Matrix)?DiagPart\w*
         MatrixBandPart TensorList(GetItem|PopBack|Gather)""",
     K.JOIN: r"""Concat(V2)? Pack Split Fill (Mirror)?Pad(V2)? OneHot TensorScatterUpdate
-        StridedSliceGrad DynamicStitch""",
+        StridedSliceGrad DynamicStitch MatrixSetDiag\w*""",
     K.COLLECT: "TensorList(PushBack|SetItem)",
     K.STASH: "StackPushV2 TensorArray(Write|Scatter)V3",
     K.UNSTASH: "StackPopV2 TensorArray(Read|Gather)V3",
@@ -100,7 +103,8 @@ _TENSORFLOW = {
     K.BRANCH: "(Stateless)?(If|Case)",
     K.FETCH: "_Retval",
     K.CAST: "Cast",
-    K.BOUNDED: "Neg Abs Sign Tanh Sigmoid Sin Cos Atan Erf Floor Ceil Round Softplus Elu LeakyRelu",
+    K.BOUNDED: """Neg Abs Sign Tanh Sigmoid Sin Cos Atan Erf Floor Ceil Round Softplus Elu
+        LeakyRelu""",
     K.ADD: "Add(V2|N)? BiasAdd",
     K.SUBTRACT: "Sub",
     K.MULTIPLY: "Mul Square SquaredDifference MulNoNan",
@@ -117,7 +121,7 @@ _TENSORFLOW = {
     K.SUM: "Sum Prod Cumsum Cumprod L2Loss EuclideanNorm (Unsorted)?SegmentSum BiasAddGrad",
     K.MEAN: "Mean",
     K.EXTREME: "Max Min MaxPool",
-    K.MATMUL: r"(Batch)?MatMul(V\d)? Einsum (Depthwise)?Conv\w+ _(Mkl\w*)?Fused(MatMul|Conv2D)",
+    K.MATMUL: r"(Batch)?MatMul(V\d)? Einsum (Depthwise)?Conv\w+ _?Fused(MatMul|Conv2D)",
     K.NORMALIZE: r"FusedBatchNorm\w* LRN",
     K.SOFTMAX: "(Log)?Softmax",
     K.CROSS_ENTROPY: "(Sparse)?SoftmaxCrossEntropyWithLogits",
@@ -129,7 +133,8 @@ _TENSORFLOW = {
         VariableShape InvertPermutation (Var)?IsInitializedOp IsVariableInitialized
         TensorList(Length|ElementShape) OptionalHasValue RngReadAndSkip""",
     K.HANDLE: r"""NoOp \w*Dataset(V\d)? \w*Iterator(V\d)? EmptyTensorList TensorListReserve StackV2
-        TensorArrayV3 OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead \w*SummaryWriter""",
+        TensorArrayV3 OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead
+        \w*SummaryWriter ControlTrigger""",
 }
 # Without "aten.", "_foreach_" and the underscore that marks an op as in place.
 _PYTORCH = {
@@ -175,7 +180,7 @@ _PYTORCH = {
 MOVES = frozenset({
     K.COPY, K.REARRANGE, K.PICK, K.JOIN, K.COLLECT, K.SELECT, K.FILL, K.SWITCH, K.MERGE,
     K.CALL, K.LOOP, K.BRANCH, K.FETCH, K.INPUT, K.READ, K.ASSIGN, K.VARIABLE, K.STASH,
-    K.UNSTASH, K.CONSTANT,
+    K.UNSTASH, K.CONSTANT, K.LOAD,
 })  # fmt: skip
 ELEMENTWISE = frozenset({
     K.COPY, K.SELECT, K.FILL, K.CLAMP, K.CAST, K.BOUNDED, K.ADD, K.SUBTRACT, K.MULTIPLY, K.DIVIDE,
@@ -185,20 +190,77 @@ ELEMENTWISE = frozenset({
 PARTIAL = frozenset({
     K.DIVIDE, K.RECIPROCAL, K.POWER, K.LOG, K.LOG1P, K.SQRT, K.RSQRT, K.SQRT_GRADIENT, K.ARC,
 })  # fmt: skip
+# These pass NaN and Inf on, but make neither out of finite numbers.
+INNOCENT = MOVES | {K.BOUNDED, K.CLAMP, K.EXTREME}
+SELECTS = frozenset({K.SELECT, K.FILL})
+# These may leave out any element.
+CHOOSES = SELECTS | {K.PICK, K.UNSTASH}
+# These take -inf to mean "leave this element out".
+TAKES_MASKS = frozenset({K.SOFTMAX, K.CROSS_ENTROPY, K.EXP, K.EXTREME})
+# A mask is still a mask after these.
+SHIFTS = frozenset({K.ADD, K.SUBTRACT, K.CAST})
+SCALES = frozenset({K.MULTIPLY, K.DIVIDE})
+BORDERS = frozenset({K.CALL, K.LOOP, K.BRANCH})
+READS = frozenset({K.READ, K.VARIABLE, K.UNSTASH})
 WRITES = frozenset({K.ASSIGN, K.UPDATE})
 CARRIES_NO_VALUE = frozenset({K.COMPARE, K.FINITE_TEST, K.SHAPE, K.HANDLE})
+
+_GRADIENT_NAME = re.compile(r"(^|[/:])gradient(_tape|s(_\d+)?)/|[bB]ackward")
+_FORWARD_NAME = re.compile(r"(.*[/:])?gradients(_\d+)?/(?P<forward>.+)_grad/[^/]+")
+_GRADIENT_FUNCTIONS = ("gradient", "gradients", "imperative_grad")
+_FASTER_KERNEL = re.compile(r"^_Mkl(Native)?")  # TensorFlow swaps these in on x86 processors.
 
 _FIRST = slice(1)
 _DATA_OPERANDS = {
     **dict.fromkeys((K.REARRANGE, K.PICK, K.SWITCH, K.SUM, K.MEAN, K.EXTREME), _FIRST),
     **dict.fromkeys((K.SELECT, K.ASSIGN, K.UPDATE, K.STASH), slice(1, None)),
-    **dict.fromkeys((*CARRIES_NO_VALUE, K.READ, K.UNSTASH, K.UNINITIALIZED), slice(0)),
+    **dict.fromkeys((*CARRIES_NO_VALUE, K.READ, K.UNSTASH, K.UNINITIALIZED, K.LOAD), slice(0)),
 }
 
 
 def is_transfer(op_type: str) -> bool:
     """Whether the op only brings a value from another device. Users never wrote one."""
     return op_type in ("_Recv", "_HostRecv")
+
+
+def pairs_outputs_with_operands(op_type: str) -> bool:
+    return op_type == "IdentityN"
+
+
+def averages_over_targets(op_type: str) -> bool:
+    """Whether it is a mean that skips the elements whose label says to ignore them."""
+    return "nll_loss" in op_type
+
+
+def may_write_variables(op_type: str) -> bool:
+    """For a call, loop or branch: whether it may, as far as its type tells."""
+    return not op_type.startswith(("Stateless", "PartitionedCall"))
+
+
+def makes_floats(op_type: str) -> bool:
+    """Whether the result is a real or complex float, whatever the operands are."""
+    kind = kind_of_op(op_type)
+    if kind in (K.DIVIDE, K.POWER):
+        return op_type == "RealDiv"
+    return kind in PARTIAL or kind in (K.EXP, K.SOFTMAX, K.NORMALIZE, K.CROSS_ENTROPY, K.COMPLEX)
+
+
+def is_pipeline_function(name: str) -> bool:
+    """Whether an input pipeline runs it, ahead of the steps and on threads of its own."""
+    return name.startswith("Dataset_")
+
+
+def is_gradient(op_name: str, op_type: str, functions: Iterable[str]) -> bool:
+    """Going by how the frameworks name the ops that they add, and the functions that add them."""
+    if op_type.endswith("Grad") or _GRADIENT_NAME.search(op_name):
+        return True
+    return any(function in _GRADIENT_FUNCTIONS for function in functions)
+
+
+def forward_name(op_name: str) -> str | None:
+    """The name of the op that a gradient belongs to, where its own name gives that away."""
+    match = _FORWARD_NAME.fullmatch(op_name)
+    return match["forward"] if match else None
 
 
 def data_operands(kind: Kind) -> slice:
@@ -210,6 +272,7 @@ def data_operands(kind: Kind) -> slice:
 def kind_of_op(op_type: str) -> Kind:
     name = re.sub(r"^aten\.(_foreach_)?(.*?)_?$", r"\2", op_type)
     is_pytorch = name != op_type or name in _PYTORCH[K.VARIABLE].split()
+    name = _FASTER_KERNEL.sub("", name)
     plain, patterns = _index(is_pytorch)
     if name in plain:
         return plain[name]

@@ -1,112 +1,186 @@
-"""Follows single elements back, where stored values can settle which origin they had."""
+"""What stored values can settle: which origin an element had, and what an op was given there."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.cause.findings import Operand
-from tfdbg_cli.analysis.cause.investigation import Investigation
-from tfdbg_cli.analysis.cause.lineage import NAN, NEG_INF, POS_INF, VAGUE, Taint
+from tfdbg_cli.analysis.cause.taints import (
+    NAN,
+    NEG_INF,
+    POS_INF,
+    VAGUE,
+    Origins,
+    Taint,
+    Trust,
+    at_most,
+    merged,
+)
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.elements import Position, find, is_not_finite
-from tfdbg_cli.analysis.op_kinds import ELEMENTWISE, MOVES, Kind
+from tfdbg_cli.analysis.op_kinds import BORDERS, ELEMENTWISE, Kind
 from tfdbg_cli.model.dtypes import Array, widen
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.model.view import TensorView
 
 MOST_ELEMENTS = 1 << 22  # Per tensor, to follow elements through it.
+_BUDGET = 1 << 27  # Elements read for that in all. A small tensor costs as much as the next.
+_LEAST_COST = 1 << 15
+_DEEPEST = 12  # Ops that an element is followed back through.
 _MOST_TRIED = 1000  # Bad elements, in search of one that was not inherited.
 _TESTS = {NAN: np.isnan, NEG_INF: np.isneginf, POS_INF: np.isposinf}
+_KEEPS_PLACES = ELEMENTWISE | BORDERS | {Kind.INPUT, Kind.SWITCH, Kind.MERGE}
 
 
-def origins_by_element(case: Investigation, damage: Taint) -> dict[Taint, bool]:
-    """Like `damage.origins`, without those whose elements were left out on the way."""
-    ancestors = _ancestors(damage)
-    # For each taint reached: the elements that matter (None for all), and whether they surely do.
-    reached: dict[Taint, tuple[Array | None, bool]] = {damage: (None, True)}
-    origins = {}
-    for taint in (t for ts in reversed(case.taints.values()) for t in ts if t in ancestors):
-        if taint not in reached:
-            continue
-        elements, is_sure = reached.pop(taint)
-        split = _split(case, taint, elements) if len(taint.origins) > 1 else None
-        if split is None:
-            is_sure &= elements is None or len(taint.origins) == 1
-            shares: dict[Taint, Array | None] = dict.fromkeys(taint.parents)
-            is_own = taint.is_born
-            is_sure &= not taint.is_choice or len(taint.origins) == 1
-        else:
-            shares, is_own = split
-        if is_own:
-            origins[taint] = is_sure
-        for parent, share in shares.items():
-            before, was_sure = reached.get(parent, (share, False))
-            joined = None if before is None or share is None else before | share
-            if joined is not None and np.array_equal(joined, _bad_elements(case, parent)):
-                joined = None
-            reached[parent] = (joined, is_sure or was_sure)
-    return {
-        o: sure or damage.origins.get(o, False) for o, sure in origins.items()
-    } or damage.origins
+class Scene(NamedTuple):
+    index: Position | None  # The first element that was born at the op.
+    operands: list[Operand]
 
 
-def _ancestors(taint: Taint) -> set[Taint]:
-    found, waiting = {taint}, [taint]
-    while waiting:
-        new = [parent for parent in waiting.pop().parents if parent not in found]
-        found.update(new)
-        waiting += new
-    return found
+class _Share(NamedTuple):
+    """The wanted elements of a result that one parent may have supplied."""
+
+    parent: Taint
+    elements: Array
+    shape: tuple[int, ...]  # The parent's own.
+    is_whole: bool  # The result is bad wherever the parent is.
 
 
-def _split(
-    case: Investigation, taint: Taint, elements: Array | None
-) -> tuple[dict[Taint, Array | None], bool] | None:
-    """Which elements each parent supplied, and whether any are left over. None if unknowable."""
-    own = _bad_elements(case, taint)
-    is_copy = taint.kind in MOVES and taint.kind not in (Kind.PICK, Kind.JOIN, Kind.REARRANGE)
-    if own is None or not (is_copy or taint.kind in ELEMENTWISE):
-        return None
-    wanted = own if elements is None else elements & own
-    operands = [case.calls.recorded_source(operand) for operand in case.flow.operands(taint.node)]
-    choice = _choice(case, taint, operands)
-    shares: dict[Taint, Array | None] = {}
-    left = wanted.copy()
-    for parent in taint.parents:
-        theirs = _bad_elements(case, parent)
-        if theirs is None or not _broadcasts(theirs.shape, own.shape):
+class Elements:
+    def __init__(self, part: Part) -> None:
+        self._calls = part.derived(Calls)
+        self._flow = self._calls.flow
+        self._budget = _BUDGET
+
+    def origins(self, taint: Taint) -> Origins | None:
+        """Those whose elements really came through an op. None if the values cannot tell."""
+        own = self._bad_elements(taint)
+        return None if own is None else self._origins_of(taint, own, _DEEPEST)
+
+    def may_contain(self, taint: Taint, parent: Taint) -> bool:
+        """Whether an elementwise result is bad wherever the parent is, for all the values show."""
+        own, theirs = self._bad_elements(taint), self._bad_elements(parent)
+        if own is None or theirs is None:
+            return True
+        return _broadcasts(theirs.shape, own.shape) and not (theirs & ~own).any()
+
+    def _origins_of(self, taint: Taint, wanted: Array, depth: int) -> Origins | None:
+        shares = self._split(taint, wanted) if depth else None
+        if shares is None:
             return None
-        if not is_copy and parent.node not in operands:
+        found, supplies = [], sum((share.elements.astype(int) for share in shares), 0 * wanted)
+        needed = _needed(shares, supplies)
+        for parent, elements, shape, _ in shares:
+            origins = parent.origins
+            if len(parent.roots) > 1:
+                deeper = self._origins_of(parent, _reduce_to(elements, shape), depth - 1)
+                origins = deeper or at_most(origins, Trust.POSSIBLE)
+            if taint.parents[parent].is_guess:
+                origins = at_most(origins, Trust.GUESSED)
+            elif parent not in needed:
+                origins = at_most(origins, Trust.POSSIBLE)
+            found.append(origins)
+        if (wanted & (supplies == 0)).any() and (taint.is_born or taint.feeds.unseen):
+            taint.is_born, taint.is_fallback = True, False
+            taint.is_given |= taint.flavour != NAN and taint.kind is Kind.SELECT
+            found.insert(0, {taint: Trust.SURE})
+        elif taint.is_fallback:
+            found.insert(0, {taint: Trust.SURE})
+        return merged(found)
+
+    def _split(self, taint: Taint, wanted: Array) -> list[_Share] | None:
+        is_log_softmax = taint.kind is Kind.SOFTMAX and taint.flavour == NEG_INF
+        own = self._bad_elements(taint) if taint.kind in _KEEPS_PLACES or is_log_softmax else None
+        if own is None:
             return None
-        taken = wanted & theirs
-        if choice is not None:
-            places = [place for place, operand in enumerate(operands) if operand == parent.node]
-            taken &= np.logical_or.reduce([choice == place for place in places])
-        left &= ~taken
-        if taken.any():
-            shares[parent] = _reduce_to(taken, theirs.shape)
-    return shares, bool(left.any()) and taint.is_born
+        choice, shares = self._choice(taint, own.shape), []
+        for parent, feed in taint.parents.items():
+            theirs = self._bad_elements(parent)
+            is_in_place = feed.is_direct and feed.row == parent.node.row
+            if theirs is None or not is_in_place or not _broadcasts(theirs.shape, own.shape):
+                return None
+            elements = wanted & theirs
+            if choice is not None:
+                places = [one.operand for one in taint.feeds.bad if one.row == feed.row]
+                elements &= np.isin(choice, places)
+            if elements.any():
+                shares.append(_Share(parent, elements, theirs.shape, not (theirs & ~own).any()))
+        return shares
+
+    def _choice(self, taint: Taint, shape: tuple[int, ...]) -> Array | None:
+        """For a select, the place of the data operand that each element was taken from."""
+        operands = self._flow.operands(taint.node)
+        if taint.kind is not Kind.SELECT or len(operands) != 3:
+            return None
+        condition = self._read(self._calls.recorded_source(operands[0]))
+        if condition is None or not _broadcasts(condition.shape, shape):
+            return None
+        return np.logical_not(condition).astype(np.int8)
+
+    def _bad_elements(self, taint: Taint) -> Array | None:
+        values = self._read(taint.node)
+        return None if values is None else _having(taint.flavour, values)
+
+    def _read(self, node: Node) -> Array | None:
+        view = self._view(node) if self._budget > 0 else None
+        if view is None or view.size > MOST_ELEMENTS:
+            return None
+        self._budget -= max(view.size, _LEAST_COST)
+        return view.read()
+
+    def _view(self, node: Node) -> TensorView | None:
+        if self._flow.fact("stored", node) != Stored.VALUE:
+            return None
+        try:
+            view = self._flow.row(node).view()
+        except DamageError:
+            return None
+        return None if view.dtype.hasobject else view
+
+    def scene(self, taint: Taint) -> Scene:
+        named = self._flow.operands(taint.node)
+        nodes = [self._calls.recorded_source(operand) for operand in named]
+        own = self._view(taint.node)
+        is_aligned = own is not None and taint.kind in ELEMENTWISE
+        views = [self._view(node) if is_aligned else None for node in nodes]
+        views = [
+            v if v is not None and own is not None and _broadcasts(v.shape, own.shape) else None
+            for v in views
+        ]
+        index = None if own is None else _first_born(taint, own, views)
+        names, operands = self._flow.graph.tensor_names, []
+        for name, node, view in zip(named, nodes, views, strict=True):
+            value = None if view is None or index is None else _element(view, index)
+            if node.is_recorded:
+                operands.append(Operand(names[node.tensor], self._flow.row(node), value))
+            else:
+                operands.append(Operand(names[name.tensor], None))
+        return Scene(index, operands)
 
 
-def _choice(case: Investigation, taint: Taint, operands: list[Node]) -> Array | None:
-    """For a select, the place of the operand that each element was taken from."""
-    if taint.kind is not Kind.SELECT or len(operands) != 3:
-        return None
-    condition, own = (view_of(case, node) for node in (operands[0], taint.node))
-    if condition is None or own is None or not _broadcasts(condition.shape, own.shape):
-        return None
-    return np.where(condition.read(), 1, 2)
+def _needed(shares: list[_Share], supplies: Array) -> list[Taint]:
+    """The parents that alone can explain some element, or else the one that came through whole."""
+    alone = [share.parent for share in shares if (share.elements & (supplies == 1)).any()]
+    whole = [share.parent for share in shares if share.is_whole]
+    return alone or (whole if len(whole) == 1 else [])
 
 
-def _bad_elements(case: Investigation, taint: Taint) -> Array | None:
-    view = view_of(case, taint.node)
-    if view is None or view.size > MOST_ELEMENTS:
-        return None
-    return np.asarray(_having(taint.flavour, view.read()))
+def _first_born(
+    taint: Taint, own: TensorView, operands: list[TensorView | None]
+) -> Position | None:
+    """The first bad element whose operands are finite, or else the first of all."""
+    every = find(own, lambda block: _having(taint.flavour, block))
+    tried = list(itertools.islice(every, _MOST_TRIED if taint.parents else 1))
+    for index in tried:
+        if all(np.isfinite(_element(view, index)) for view in operands if view is not None):
+            return index
+    return tried[0] if tried else None
 
 
 def _having(flavour: str, values: Array) -> Array:
@@ -125,53 +199,6 @@ def _reduce_to(mask: Array, shape: tuple[int, ...]) -> Array:
     padded = (1,) * (mask.ndim - len(shape)) + shape
     axes = tuple(axis for axis, length in enumerate(padded) if length == 1)
     return np.asarray(mask.any(axis=axes, keepdims=True)).reshape(shape)
-
-
-def view_of(case: Investigation, node: Node) -> TensorView | None:
-    if not node.is_recorded or case.flow.row(node).stored != Stored.VALUE:
-        return None
-    try:
-        view = case.flow.row(node).view()
-    except DamageError:
-        return None
-    return None if view.dtype.hasobject else view
-
-
-def scene(case: Investigation, taint: Taint) -> tuple[Position | None, list[Operand]]:
-    """The first element born at an op, and the op's operands with their values there."""
-    names = case.part.graph.tensor_names
-    direct = case.flow.operands(taint.node)
-    nodes = [case.calls.recorded_source(operand) for operand in direct]
-    own, views = view_of(case, taint.node), [view_of(case, node) for node in nodes]
-
-    def values_at(index: Position) -> list[Any]:
-        is_aligned = own is not None and taint.kind in ELEMENTWISE
-        return [
-            _element(view, index)
-            if view and own and is_aligned and _broadcasts(view.shape, own.shape)
-            else None
-            for view in views
-        ]
-
-    index = None
-    if own is not None:
-        bad = list(
-            itertools.islice(
-                find(own, lambda block: _having(taint.flavour, block)),
-                _MOST_TRIED if taint.parents else 1,
-            )
-        )
-        fresh = (at for at in bad if all(v is None or np.isfinite(v) for v in values_at(at)))
-        index = next(fresh, bad[0] if bad else None)
-    values = [None] * len(nodes) if index is None else values_at(index)
-    return index, [
-        Operand(
-            names[(node if node.is_recorded else named).tensor],
-            case.flow.row(node) if node.is_recorded else None,
-            value,
-        )
-        for named, node, value in zip(direct, nodes, values, strict=True)
-    ]
 
 
 def _element(view: TensorView, index: Position) -> Any:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.calls import Calls
+from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, MOVES, WRITES, Kind
+from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, MOVES, WRITES, Kind, kind_of_op
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import Health, Role
 
@@ -17,6 +19,7 @@ class Way(Enum):
     STORED = auto()  # Written to a variable.
     RETURNED = auto()  # A result, a loss, or a value that the program was left holding.
     STASHED = auto()  # Put aside, to be taken out later.
+    QUEUED = auto()  # Handed on by a stage of an input pipeline.
     CONSUMED = auto()  # By an op whose result was measured.
     TESTED = auto()  # By an op that asks whether it is finite.
     COMPARED = auto()
@@ -27,35 +30,39 @@ class Way(Enum):
 class Fate(NamedTuple):
     way: Way
     node: Node  # The op where it met that fate.
+    is_guess: bool = False
+
+
+_WAYS = {
+    **dict.fromkeys(WRITES, Way.STORED),
+    Kind.STASH: Way.STASHED,
+    Kind.FETCH: Way.RETURNED,
+    Kind.FINITE_TEST: Way.TESTED,
+    Kind.COMPARE: Way.COMPARED,
+}
 
 
 class Fates:
     def __init__(self, part: Part) -> None:
-        self._table, self._graph = part.table, part.graph
-        self._calls = part.derived(Calls)
-        self._flow = self._calls.flow
+        self._graph, self._calls = part.graph, part.derived(Calls)
+        self._flow, self._gradients = self._calls.flow, part.derived(Gradients)
 
     def of(self, start: Node) -> list[Fate]:
-        """Follows a bad row through whatever was not measured."""
-        fates = list(self._own_fates(start))
-        waiting, seen = [start], {start}
-        while waiting:
-            node = waiting.pop()
-            sinks = [sink for sink in self._calls.sinks(node) if self._took_place(sink)]
-            kinds = list(map(self._flow.kind, sinks))
-            if all(kind in CARRIES_NO_VALUE for kind in kinds):
-                fates += self._end(node, start, kinds)
-            for sink, kind in zip(sinks, kinds, strict=True):
-                if sink not in seen:
-                    seen.add(sink)
-                    way = self._way(sink, kind)
-                    fates += [Fate(way, sink)] if way else []
-                    if not way and kind not in CARRIES_NO_VALUE:
-                        waiting.append(sink)
-        return fates
+        fates = [*self._own_fates(start), *self._follow(start)]
+        loose = [fate.node for fate in fates if fate.way is Way.PASSED_UNSEEN]
+        return fates + [fate for node in loose for fate in self._stores_by_callee(node)]
+
+    def _stores_by_callee(self, argument: Node) -> Iterator[Fate]:
+        """A function that only stores its argument leaves no row to be traced in its turn."""
+        calls = self._calls
+        for parameter in calls.next_traced_parameters(argument):
+            for way, write, _ in () if parameter.is_recorded else self._follow(parameter):
+                values = self._flow.operands(write)[1:] if way is Way.STORED else ()
+                if any(calls.original(value).tensor == parameter.tensor for value in values):
+                    yield Fate(way, write, is_guess=True)
 
     def _own_fates(self, node: Node) -> Iterator[Fate]:
-        role, kind = self._table.at("role", node.row), self._flow.kind(node)
+        role, kind = self._flow.fact("role", node), self._flow.kind(node)
         if role == Role.STATE or kind is Kind.UPDATE:
             yield Fate(Way.STORED, node)
         elif role == Role.RESULT:
@@ -63,20 +70,31 @@ class Fates:
         if kind is Kind.UNSCALE:
             yield Fate(Way.TESTED, node)
 
-    def _way(self, sink: Node, kind: Kind) -> Way | None:
-        if kind in WRITES:
-            return Way.STORED
-        ways = {
-            Kind.STASH: Way.STASHED,
-            Kind.FETCH: Way.RETURNED,
-            Kind.FINITE_TEST: Way.TESTED,
-            Kind.COMPARE: Way.COMPARED,
-        }
-        if kind in ways or kind in CARRIES_NO_VALUE:
-            return ways.get(kind)
-        is_measured = sink.is_recorded and self._table.at("health", sink.row) != Health.UNKNOWN
-        is_muted = not sink.is_recorded and self._graph.tensor_muted[sink.tensor]
-        return Way.CONSUMED if is_measured or (is_muted and kind not in MOVES) else None
+    def _follow(self, start: Node) -> Iterator[Fate]:
+        """Through whatever was not measured."""
+        waiting, seen = [(start, False)], {start}
+        while waiting:
+            node, is_guess = waiting.pop()
+            sinks = {s: self._flow.kind(s) for s in self._calls.sinks(node) if self._took_place(s)}
+            if CARRIES_NO_VALUE.issuperset(sinks.values()):
+                is_examined = any(kind in _WAYS for kind in sinks.values())
+                if way := self._last_way(node, start, is_examined):
+                    yield Fate(way, node, is_guess)
+            for sink, kind in sinks.items():
+                if sink in seen:
+                    continue
+                seen.add(sink)
+                if kind in _WAYS:
+                    yield Fate(_WAYS[kind], sink, is_guess)
+                elif kind not in CARRIES_NO_VALUE and self._is_measured(sink):
+                    yield Fate(Way.CONSUMED, sink, is_guess)
+                elif kind not in CARRIES_NO_VALUE:
+                    waiting.append((sink, is_guess or self._calls.is_nested_call(sink)))
+
+    def _is_measured(self, node: Node) -> bool:
+        if node.is_recorded:
+            return self._flow.fact("health", node) != Health.UNKNOWN
+        return bool(self._graph.tensor_muted[node.tensor]) and self._flow.kind(node) not in MOVES
 
     def _took_place(self, sink: Node) -> bool:
         """A branch that was not taken leaves no rows, though its ops are in the graph."""
@@ -87,25 +105,39 @@ class Fates:
             return not any(t in rows for t in self._graph.outputs(self._flow.op_of(sink.tensor)))
         return not self._calls.is_in_branch_not_taken(sink)
 
-    def _end(self, node: Node, start: Node, kinds: list[Kind]) -> Iterator[Fate]:
+    def _last_way(self, node: Node, start: Node, is_examined: bool) -> Way | None:
         """No op computed anything from this value. Was it what the program was after?"""
-        is_examined = Kind.COMPARE in kinds or Kind.FINITE_TEST in kinds
-        if self._calls.is_in_function(node):
-            if self._calls.is_result(node) and not self._calls.is_in_control_flow(node):
-                yield Fate(Way.RETURNED, node)
-            elif not self._flow.consuming_ops(node.tensor) and self._calls.nested_functions:
-                yield Fate(Way.PASSED_UNSEEN, node)
-            elif not is_examined:
-                yield Fate(Way.DROPPED, node)
-        elif self._is_by_product(node):
-            yield Fate(Way.DROPPED, node)
-        elif not is_examined or self._table.at("ndim", start.row) <= 0:
-            yield Fate(Way.RETURNED, node)
+        calls = self._calls
+        if not calls.is_in_function(node):
+            if self._is_by_product(node):
+                return Way.DROPPED
+            is_a_number = self._flow.fact("ndim", start) <= 0
+            return Way.RETURNED if is_a_number or not is_examined else None
+        if calls.is_result(node) and not calls.is_in_control_flow(node):
+            return Way.QUEUED if calls.is_in_pipeline(node) else Way.RETURNED
+        if calls.nested_functions and not self._flow.consuming_ops(node.tensor):
+            return Way.PASSED_UNSEEN
+        return None if is_examined else Way.DROPPED
 
     def _is_by_product(self, node: Node) -> bool:
-        kind, graph = self._flow.kind(node), self._graph
+        flow, kind = self._flow, self._flow.kind(node)
         if kind in (Kind.SWITCH, Kind.LOOP, Kind.BRANCH, Kind.STASH, Kind.UNINITIALIZED):
             return True
-        if kind in MOVES or graph.tensor_slots[node.tensor] < 1:
+        if not flow.names_its_edges(node) and kind in MOVES:
+            return self._names_its_results
+        if flow.names_its_edges(node) and self._is_spare_gradient(node):
+            return True
+        siblings = self._graph.outputs(flow.op_of(node.tensor))
+        is_extra_output = kind not in MOVES and self._graph.tensor_slots[node.tensor] > 0
+        return bool(is_extra_output) and any(map(flow.consuming_ops, siblings))
+
+    def _is_spare_gradient(self, node: Node) -> bool:
+        """A tape also works out the slope for a constant, such as a temperature, and drops it."""
+        if self._flow.fact("size", node) > 1 or not self._gradients.is_backward(node):
             return False
-        return any(map(self._flow.consuming_ops, graph.outputs(self._flow.op_of(node.tensor))))
+        later = range(node.at, self._flow.step_at(node.at).stop)
+        return any(self._flow.kind(self._flow.node(row)) in WRITES for row in later)
+
+    @cached_property
+    def _names_its_results(self) -> bool:
+        return any(kind_of_op(name) in (Kind.FETCH, *WRITES) for name in set(self._graph.op_types))

@@ -2,39 +2,64 @@
 
 from __future__ import annotations
 
-import re
+import itertools
+from collections.abc import Iterator
+from functools import cache
 
 from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind
+from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind, forward_name, is_gradient
 from tfdbg_cli.model.part import Part
 
-# As the frameworks name the ops that they add, and the functions that add them.
-_NAME = re.compile(r"(^|[/:])gradient(_tape|s(_\d+)?)/|[bB]ackward")
-_FUNCTIONS = ("gradient", "gradients", "imperative_grad")
+_NEAREST = 24  # Ancestors of an eager op that are asked.
 
 
-def is_backward(part: Part, op: int) -> bool:
-    graph = part.graph
-    if _NAME.search(graph.op_names[op]) or graph.op_types[op].endswith("Grad"):
-        return True
-    return any(frame.function in _FUNCTIONS for frame in part.source.stack(graph.op_stacks[op]))
+class Gradients:
+    def __init__(self, part: Part) -> None:
+        self._part, self._calls = part, part.derived(Calls)
+        self._flow = self._calls.flow
+        self._is_gradient_op = cache(self._is_named_as_gradient)
 
+    def is_backward(self, node: Node) -> bool:
+        """Eager ops of one line may swap names from step to step, so there the inputs count too."""
+        nodes = [node]
+        if self._flow.names_its_edges(node):
+            nodes += itertools.islice(self._calls.ancestors(node), _NEAREST)
+        return any(self._is_gradient_op(self._flow.op_of(one.tensor)) for one in nodes)
 
-def forward_of(calls: Calls, gradient: Node) -> Node | None:
-    """The op that a gradient is the slope of: a partial function that made or took an operand."""
-    flow = calls.flow
-    operands = flow.operands(gradient)
-    operands += [calls.original(operand) for operand in operands]
-    takers = [
-        taker
-        for operand in operands
-        for taker in flow.consumers(operand._replace(at=flow.step_at(gradient.at).start))
-        if taker.at < flow.step_at(gradient.at).stop
-    ]
-    made_first = flow.kind(gradient) in (Kind.SQRT_GRADIENT, Kind.DIVIDE)
-    for node in (*takers, *operands)[:: -1 if made_first else 1]:
-        is_partial = node.is_recorded and flow.kind(node) in PARTIAL
-        if is_partial and not is_backward(flow.part, flow.op_of(node.tensor)):
-            return node
-    return None
+    def _is_named_as_gradient(self, op: int) -> bool:
+        graph = self._part.graph
+        functions = (frame.function for frame in self._part.source.stack(graph.op_stacks[op]))
+        return is_gradient(graph.op_names[op], graph.op_types[op], functions)
+
+    def forward_of(self, gradient: Node) -> Node | None:
+        """The partial function that a gradient is the slope of."""
+        for node in itertools.chain(self._by_name(gradient), self._by_operands(gradient)):
+            is_partial = node.is_recorded and self._flow.kind(node) in PARTIAL
+            if is_partial and not self.is_backward(node):
+                return node
+        return None
+
+    def _by_name(self, gradient: Node) -> list[Node]:
+        flow, name = self._flow, forward_name(self._flow.op_name(gradient))
+        if name is None:
+            return []
+        earlier = (flow.latest(tensor, gradient.at) for tensor in flow.step_at(gradient.at).rows)
+        named = [n for n in earlier if f"/{flow.op_name(n)}".endswith((f"/{name}", f":{name}"))]
+        return sorted(named, key=lambda node: (flow.is_bad(node), node.row), reverse=True)
+
+    def _by_operands(self, gradient: Node) -> Iterator[Node]:
+        """A slope is worked out from the op's input, or from its result."""
+        flow, step = self._flow, self._flow.step_at(gradient.at)
+        operands = flow.operands(gradient)
+        operands += [self._calls.original(operand) for operand in operands]
+        takers = [
+            taker
+            for operand in operands
+            for taker in flow.consumers(
+                operand if operand.is_recorded else operand._replace(at=step.start)
+            )
+            if taker.at < step.stop
+        ]
+        uses_result = flow.kind(gradient) in (Kind.SQRT_GRADIENT, Kind.DIVIDE)
+        yield from (*operands[::-1], *takers) if uses_result else (*takers, *operands)

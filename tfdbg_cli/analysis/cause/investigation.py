@@ -1,4 +1,4 @@
-"""Traces the bad rows of one part, step by step. Steps that look alike are traced once."""
+"""Traces the bad rows of one part, step by step. What looks alike is traced once."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfdbg_cli.analysis.calls import Calls
-from tfdbg_cli.analysis.cause.fates import Fate, Fates, Way
-from tfdbg_cli.analysis.cause.lineage import Feeds, Lineage, Taint
+from tfdbg_cli.analysis.cause.fates import Fate, Fates
+from tfdbg_cli.analysis.cause.feeds import Feeder
+from tfdbg_cli.analysis.cause.lineage import Lineage
+from tfdbg_cli.analysis.cause.taints import Feeds, Taint
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.part import Part
@@ -17,9 +19,13 @@ from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.model.table import Health
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+# In a long loop, this many bad rows are traced on each side of one that is the first of its look.
+_CONTEXT = 200
 
 
 class Investigation:
+    """A stretch is the bad rows of one step. Its model is the first stretch that looks like it."""
+
     def __init__(self, part: Part) -> None:
         part.measure()
         self.part = part
@@ -27,52 +33,58 @@ class Investigation:
         self.flow = self.calls.flow
         self.taints: dict[int, list[Taint]] = {}  # By row; a parent always comes first.
         self.fates: dict[int, list[Fate]] = {}
-        self._lineage, self._fates = Lineage(part, self.taints_of), Fates(part)
+        self._feeder, self._lineage = Feeder(part, self.taints_of), Lineage(part, self.taints_of)
+        self._fates = Fates(part)
         self._bad = np.flatnonzero(part.table["health"] == Health.BAD)
-        # A stretch is the bad rows of one step. Its model is the first stretch that looks like it.
+        self._looks = self._looks_of(self._bad)
         steps = part.table.take("step", self._bad)
         self._starts: list[int] = np.flatnonzero(np.diff(steps, prepend=-2)).tolist()
         self._steps: list[int] = steps[self._starts].tolist()
         self._models = self._first_alike()
-        self._traced: set[int] = set()
+        self._traced: dict[int, list[int]] = {}  # The rows, by stretch.
+        self._last_of_look: dict[int, int] = {}
 
     def distinct_stretches(self) -> Iterator[list[int]]:
         """Traces each in turn, and gives its rows."""
-        for stretch in sorted(set(self._models)):
-            yield self._trace(stretch)
+        return map(self._trace, sorted(set(self._models)))
 
-    def trace_step_of(self, row: int) -> None:
+    def trace_up_to(self, row: int) -> None:
         stretch = self._stretch_of(row)
-        for earlier in sorted({model for model in self._models[:stretch]} | {stretch}):
+        for earlier in sorted({*self._models[:stretch], stretch}):
             self._trace(earlier)
+        self._trace_row(row, frozenset())
 
     def taints_of(self, row: int) -> list[Taint]:
-        """For a step that was not traced, those of the same row in its model."""
-        if row not in self.taints and (stretch := self._stretch_of(row)) not in self._traced:
-            place = int(np.searchsorted(self._bad, row)) - self._starts[stretch]
-            row = int(self._bad[self._starts[self._models[stretch]] + place])
+        """For a row that was not traced, those of its like in its model, or else in its loop."""
+        if row not in self.taints:
+            place, stretch = int(np.searchsorted(self._bad, row)), self._stretch_of(row)
+            place += self._starts[self._models[stretch]] - self._starts[stretch]
+            if stretch in self._traced or (row := self._bad.item(place)) not in self.taints:
+                row = self._last_of_look.get(self._looks.item(place), row)
         return self.taints.get(row, [])
 
     def steps_like(self, rows: list[int]) -> int:
         """In how many steps the likes of these rows occur."""
         models = {self._models[self._stretch_of(row)] for row in rows}
-        return sum(model in models for model in self._models)
+        return sum(map(self._models.count, models))
 
     def _stretch_of(self, row: int) -> int:
         return bisect.bisect_left(self._steps, self.part.table.at("step", row))
 
     def _trace(self, stretch: int) -> list[int]:
-        start, stop = [*self._starts[stretch : stretch + 2], len(self._bad)][:2]
-        rows: list[int] = self._bad[start:stop].tolist()
         if stretch not in self._traced:
-            self._traced.add(stretch)
+            start, stop = [*self._starts[stretch : stretch + 2], len(self._bad)][:2]
+            places = start + _near_changes(self._looks[start:stop])
+            rows = self._traced[stretch] = self._bad[places].tolist()
+            together = frozenset(rows)
             with progress.task("Tracing", len(rows), " tensors") as advance:
-                for row in rows:
-                    self._trace_row(row, rows[0], rows[-1])
+                for row, look in zip(rows, self._looks[places].tolist(), strict=True):
+                    self._trace_row(row, together)
+                    self._last_of_look[look] = row
                     advance(1)
-        return rows
+        return self._traced[stretch]
 
-    def _trace_row(self, first: int, low: int, high: int) -> None:
+    def _trace_row(self, first: int, together: frozenset[int]) -> None:
         """Its feeds go first, since the order of rows is not always that of cause and effect."""
         stack, begun = [first], dict[int, Feeds]()
         while stack:
@@ -81,40 +93,44 @@ class Investigation:
             if row in self.taints:
                 stack.pop()
             elif row not in begun:
-                begun[row] = self._lineage.feeds(node)
-                stack += [
-                    f.row for f in begun[row].bad if low <= f.row <= high and f.row not in begun
-                ]
+                begun[row] = self._feeder.feeds(node)
+                stack += [f.row for f in begun[row].bad if f.row in together and f.row not in begun]
             else:
                 self.taints[row] = self._lineage.taints(node, begun[row])
                 self.fates[row] = self._fates.of(node)
-                for way, end in self.fates[row]:
-                    if way in (Way.STORED, Way.STASHED):
-                        self._lineage.poison(end, row)
-                if all(end == node or way is Way.TESTED for way, end in self.fates[row]):
-                    self._lineage.leave_unused(row)
+                self._feeder.remember(node, self.fates[row])
+
+    def _looks_of(self, rows: Array) -> Array:
+        """A number for each row's tensor and role, its flavours, and whether anything took it."""
+        table, targets = self.part.table, self.part.edge_targets
+        is_consumed = np.zeros(len(table), bool)
+        is_consumed[targets[targets >= 0]] = True
+        looks = table.take("tensor", rows) * 4 + table["role"][rows]
+        for flag in (is_consumed[rows], *(table[name][rows] > 0 for name in BAD_COUNTS)):
+            looks = looks * 2 + flag
+        return np.asarray(looks)
 
     def _first_alike(self) -> list[int]:
         if len(self._starts) < 2:
             return [0] * len(self._starts)
-        table, bad = self.part.table, self._bad
-        is_consumed = np.zeros(len(table), bool)
-        is_consumed[self.part.edge_targets[self.part.edge_targets >= 0]] = True
-        lengths = np.diff(self._starts, append=len(bad))
-        place = np.arange(len(bad)) - np.repeat(self._starts, lengths)
-        gap = np.where(place > 0, np.diff(bad, prepend=0), 0)
-        traits: list[Array] = [
-            place,
-            gap,
-            table["tensor"][bad],
-            table["role"][bad],
-            is_consumed[bad],
-        ]
-        traits.append(sum((table[name][bad] > 0) << bit for bit, name in enumerate(BAD_COUNTS)))  # type: ignore[arg-type]
-        hashes = np.zeros(len(bad), np.uint64)
-        for trait in traits:
-            hashes = (hashes + trait.astype(np.uint64) + np.uint64(1)) * _MULTIPLIER
+        lengths = np.diff(self._starts, append=len(self._bad))
+        places = np.arange(len(self._bad)) - np.repeat(self._starts, lengths)
+        gaps = np.where(places > 0, np.diff(self._bad, prepend=0), 0)
+        hashes = np.zeros(len(self._bad), np.uint64)
+        for trait in (places, gaps, self._looks):
+            hashes += trait.astype(np.uint64) + np.uint64(1)
+            hashes *= _MULTIPLIER
             hashes ^= hashes >> np.uint64(29)
         firsts: dict[tuple[int, int], int] = {}
         looks = zip(np.add.reduceat(hashes, self._starts).tolist(), lengths.tolist(), strict=True)
         return [firsts.setdefault(look, stretch) for stretch, look in enumerate(looks)]
+
+
+def _near_changes(looks: Array) -> Array:
+    """The places near the first or the last of any look. The rest are a loop repeating itself."""
+    firsts = np.unique(looks, return_index=True)[1]
+    lasts = len(looks) - 1 - np.unique(looks[::-1], return_index=True)[1]
+    is_near = np.zeros(len(looks), bool)
+    for place in np.union1d(firsts, lasts).tolist():
+        is_near[max(place - _CONTEXT, 0) : place + _CONTEXT] = True
+    return np.flatnonzero(is_near)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tfdbg_cli.analysis.cause.elements import Scene
 from tfdbg_cli.analysis.cause.findings import Operand
-from tfdbg_cli.analysis.cause.lineage import NAN, NEG_INF, VAGUE, Taint
+from tfdbg_cli.analysis.cause.taints import NAN, VAGUE, Taint
 from tfdbg_cli.analysis.elements import Position
-from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, Kind
+from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, Kind, averages_over_targets
 from tfdbg_cli.model.rows import Row
 
 LARGEST = {"float16": "65,504", "bfloat16": "3.4e38", "float32": "3.4e38", "float64": "1.8e308"}
 
+_FED_IN = "born here or fed in: "
 _GUARD_INPUT = "Keep its input in range: add a small epsilon, or clamp it."
 _GUARD_DIVISOR = "Keep the divisor away from 0: add a small epsilon, or handle the empty case."
 _CHECK_DATA = "Check the data where it is loaded, and drop or mend the bad elements."
@@ -44,28 +46,53 @@ class Explanation(NamedTuple):
     is_overflow: bool = False
 
 
-def explain(taint: Taint, row: Row, index: Position | None, operands: list[Operand]) -> Explanation:
+LOST = Explanation(
+    "the origin is earlier, among records that were dropped, or it was born here or fed in",
+    "Record again, keeping every record.",
+)
+THROUGH_WHERE = Explanation(
+    "through the branch not taken",
+    "where() differentiates both branches: make the input safe before the op.",
+)
+_BAD_DATA = Explanation("bad input data: it was already non-finite when it came in", _CHECK_DATA)
+_BAD_STATE = Explanation(
+    "the variable was already non-finite: it began so, or an update overflowed inside it",
+    "Check its initial value, and the size of its updates.",
+)
+_INSIDE = Explanation(
+    "born inside this op: its inputs were finite",
+    "Look at its inputs for zeros or very large values.",
+)
+_BY_KIND = {
+    Kind.UNINITIALIZED: Explanation(
+        "uninitialized memory was read", "Fill it first, or make it with zeros."
+    ),
+    **dict.fromkeys((Kind.INPUT, Kind.LOAD), _BAD_DATA),
+    **dict.fromkeys(READS, _BAD_STATE),
+    **dict.fromkeys(
+        (Kind.OTHER, Kind.NORMALIZE, Kind.CROSS_ENTROPY, Kind.RANDOM, Kind.UPDATE), _INSIDE
+    ),
+}
+
+
+def explain(taint: Taint, row: Row, scene: Scene) -> Explanation:
     if taint.masks:
-        return _spoiled_mask(taint, index)
+        return _spoiled_mask(taint, scene.index)
+    if row.op_type is None and row.step is None:
+        return Explanation("it was saved so; the file does not say what it was made from", None)
     if row.op_type is None:
-        if row.step is None:
-            return Explanation("it was saved so; the file does not say what it was made from", None)
-        return Explanation("born here or fed in: it is the first, and its inputs are unknown", None)
-    if not taint.feeds.unseen:
-        return _born(taint, row, operands)
-    if taint.kind in MOVES or taint.kind in (Kind.BOUNDED, Kind.CLAMP, Kind.EXTREME):
-        return Explanation(
-            "born here or fed in: it only passes on an input that is not recorded", _CHECK_DATA
-        )
-    guess = _born(taint, row, operands)
+        return Explanation(f"{_FED_IN}it is the first, and its inputs are unknown", None)
+    if not taint.feeds.unseen and not taint.is_fallback:
+        return _born(taint, row, scene.operands)
+    if taint.kind in INNOCENT:
+        return Explanation(f"{_FED_IN}it only passes on an input that is not recorded", _CHECK_DATA)
     if taint.kind is Kind.SOFTMAX:
-        guess = _spoiled_mask(taint, index)
-    elif taint.kind is Kind.OTHER or (taint.flavour == NAN and taint.kind not in PARTIAL):
-        return Explanation(
-            "born here or fed in: an input is not recorded, and may be bad data", _CHECK_DATA
-        )
-    doubt = "born here or fed in: an input is not recorded. If born here: "
-    return guess._replace(reason=doubt + guess.reason)
+        guess = _spoiled_mask(taint, scene.index)
+    elif taint.kind in PARTIAL or (taint.flavour != NAN and taint.kind is not Kind.OTHER):
+        guess = _born(taint, row, scene.operands)
+    else:
+        return Explanation(f"{_FED_IN}an input is not recorded, and may be bad data", _CHECK_DATA)
+    return guess._replace(reason=f"{_FED_IN}an input is not recorded. If born here: {guess.reason}")
 
 
 def _born(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
@@ -73,47 +100,23 @@ def _born(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
     kind = taint.kind
     if kind in _DOMAINS:
         return _outside_domain(taint, row, operands)
-    if kind is Kind.UNINITIALIZED:
-        return Explanation("uninitialized memory was read", "Fill it first, or make it with zeros.")
-    if (
-        kind is Kind.CONSTANT
-        or (kind in MOVES and kind not in _ENTRIES)
-        or (taint.is_given and not taint.feeds.unseen and kind not in MOVES)
-    ):
-        what = (
-            "NaN"
-            if taint.flavour == NAN
-            else "non-finite"
-            if taint.flavour == VAGUE
-            else "infinite"
-        )
-        return Explanation(
-            f"a constant is {what}",
-            "Keep a mask's Inf out of results, or use a large finite number.",
-        )
-    if kind is Kind.INPUT:
-        return Explanation("bad input data: it was already non-finite when it came in", _CHECK_DATA)
-    if kind in _ENTRIES:
-        return Explanation(
-            "the variable was already non-finite: it began so, or an update overflowed inside it",
-            "Check its initial value, and the size of its updates.",
-        )
+    if kind in _BY_KIND:
+        return _BY_KIND[kind]
+    if kind in MOVES or (taint.is_given and not taint.feeds.unseen):
+        what = {NAN: "NaN", VAGUE: "non-finite"}.get(taint.flavour, "infinite")
+        remedy = "Keep a mask's Inf out of results, or use a large finite number."
+        return Explanation(f"a constant is {what}", remedy)
     if kind is Kind.MEAN and taint.flavour == NAN:
-        over = "targets" if "loss" in str(row.op_type) else "elements"
-        is_proved = over == "targets" or any(o.row and o.row.size == 0 for o in operands)
-        return Explanation(
-            f"{'' if is_proved else 'probably '}0/0: a mean over no {over}",
-            "Handle the empty case before taking the mean.",
-        )
-    if kind in (Kind.OTHER, Kind.NORMALIZE, Kind.CROSS_ENTROPY, Kind.RANDOM, Kind.UPDATE):
-        return Explanation(
-            "born inside this op: its inputs were finite",
-            "Look at its inputs for zeros or very large values.",
-        )
-    return _overflow(row)
+        return _empty_mean(row, operands)
+    return _INSIDE if kind in INNOCENT else _overflow(row)
 
 
-_ENTRIES = (Kind.INPUT, Kind.READ, Kind.VARIABLE, Kind.UNSTASH)
+def _empty_mean(row: Row, operands: list[Operand]) -> Explanation:
+    remedy = "Handle the empty case before taking the mean."
+    if averages_over_targets(str(row.op_type)):
+        return Explanation("0/0: a mean over no targets", remedy)
+    is_empty = any(operand.row and operand.row.size == 0 for operand in operands)
+    return Explanation(f"{'' if is_empty else 'probably '}0/0: a mean over no elements", remedy)
 
 
 def _overflow(row: Row) -> Explanation:
@@ -139,13 +142,8 @@ def _outside_domain(taint: Taint, row: Row, operands: list[Operand]) -> Explanat
             return Explanation(f"probably {reason}; or else an overflow", remedy)
         if is_zero is False:
             return _overflow(row)
-    if (
-        taint.kind in (Kind.SQRT, Kind.LOG)
-        and taint.flavour != NEG_INF
-        and operands
-        and operands[0].value is not None
-    ):
-        reason += f" ({operands[0].value!s})"
+    if taint.flavour == NAN and taint.kind in (Kind.SQRT, Kind.LOG):
+        reason += "".join(f" ({o.value!s})" for o in operands[:1] if o.value is not None)
     return Explanation(reason, remedy)
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfdbg_cli.analysis.cause.findings import Finding
-from tfdbg_cli.analysis.cause.gradients import is_backward
+from tfdbg_cli.analysis.cause.gradients import Gradients
+from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import MOVES, Kind, kind_of_op
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import Array, is_float
@@ -143,6 +144,10 @@ def _near_float16_limit(part: Part) -> Iterator[Finding]:
         )
         is_mask &= not (row.field("max") or 0) > _NEAR_LIMIT * FLOAT16_LARGEST
         is_chosen = (kind in MOVES and kind is not Kind.INPUT) or kind is Kind.CLAMP
-        if not (is_mask or is_chosen or is_backward(part, row.op)):
+        if not (
+            is_mask
+            or is_chosen
+            or part.derived(Gradients).is_backward(Node(row.tensor, row.index, row.index))
+        ):
             reason = f"it reaches {sizes[first]:,.0f}, close to float16's limit of 65,504"
             yield Finding(row, reason, "Compute it in float32 or bfloat16, or scale it down.")

@@ -2,160 +2,126 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from tfdbg_cli.analysis.cause.elements import scene
+from tfdbg_cli.analysis.cause.blame import Damage
+from tfdbg_cli.analysis.cause.elements import Elements
 from tfdbg_cli.analysis.cause.fates import Way
 from tfdbg_cli.analysis.cause.findings import Finding, Related
-from tfdbg_cli.analysis.cause.gradients import forward_of, is_backward
+from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
-from tfdbg_cli.analysis.cause.lineage import Taint
-from tfdbg_cli.analysis.cause.reasons import explain
+from tfdbg_cli.analysis.cause.reasons import LOST, THROUGH_WHERE, Explanation, explain
+from tfdbg_cli.analysis.cause.sequels import Sequels
+from tfdbg_cli.analysis.cause.taints import VAGUE, Taint
 from tfdbg_cli.analysis.cause.trends import growth_before
-from tfdbg_cli.analysis.cause.verdicts import Damage, Judgement, Severity
+from tfdbg_cli.analysis.cause.verdicts import Judgement, Severity
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, Kind
+from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, SELECTS, Kind
 
 MOST_FINDINGS = 200  # Of each severity, in one part.
 _MASKED_BY = "masked by"
+_COPIES = (Kind.CONSTANT, Kind.COPY, Kind.REARRANGE, Kind.CAST)
 
 
 class WriteUp:
     def __init__(self, case: Investigation) -> None:
         self._case, self._flow, self._part = case, case.flow, case.part
-        self._children = defaultdict[Taint, list[Taint]](list)
-        for taints in case.taints.values():
-            for taint in taints:
-                for parent in taint.parents:
-                    self._children[parent].append(taint)
+        self._gradients, self._elements = case.part.derived(Gradients), case.part.derived(Elements)
+        self._first_child: dict[Taint, Taint] = {}
+        for taint in itertools.chain.from_iterable(case.taints.values()):
+            for parent in taint.parents:
+                self._first_child.setdefault(parent, taint)
 
     def findings(self, judgements: Iterable[Judgement]) -> dict[Severity, list[Finding]]:
         """An op that is to blame many times is one finding, at its gravest and earliest."""
         by_op = defaultdict[str, list[Judgement]](list)
-        for judgement in judgements:
-            by_op[self._part.graph.op_names[self._op(judgement.origin.node)]].append(judgement)
-        leading: dict[Severity, list[tuple[Judgement, int]]] = {
-            severity: [] for severity in Severity
-        }
-        for same in by_op.values():
-            lead = max(same, key=lambda j: (j.severity, bool(j.damage and j.damage.is_sure)))
-            rows = [j.origin.node.row for j in same if j.severity is lead.severity]
-            leading[lead.severity].append((lead, self._case.steps_like(rows)))
-        findings = {}
-        for severity, leads in leading.items():
-            leads.sort(key=lambda lead: self._precedence(lead[0]))
-            findings[severity] = self._write_all(leads[:MOST_FINDINGS])
-        blamed = {
-            related.row
-            for cause in findings[Severity.CAUSE]
-            for related in cause.related
-            if related.role == _MASKED_BY
-        }
-        findings[Severity.HARMLESS] = [
-            f for f in findings[Severity.HARMLESS] if f.row not in blamed
-        ]
-        return findings
-
-    def _precedence(self, judgement: Judgement) -> tuple[bool, int, bool, int]:
-        """A Session may run a gradient before the forward op that it belongs to."""
-        node, damage = judgement.origin.node, judgement.damage
-        step = self._part.table.at("step", node.row)
-        is_doubtful = damage is not None and not damage.is_sure
-        return is_doubtful, step, self._is_backward(node), node.row
-
-    def _write_all(self, leads: list[tuple[Judgement, int]]) -> list[Finding]:
-        """One bug may have two origins, as when log(0) makes 1/0 in its gradient."""
-        findings: list[Finding] = []
-        by_operand: dict[tuple[int, ...], Finding] = {}
-        for judgement, steps in leads:
-            node = judgement.origin.node
-            is_partial = judgement.origin.kind in PARTIAL
-            suspects = self._flow.operands(node) if is_partial else judgement.origin.feeds.unseen
-            step = self._part.table.at("step", node.row)
-            keys = [(step, *self._case.calls.original(suspect)[:2]) for suspect in suspects]
-            twin = next((by_operand[key] for key in keys if key in by_operand), None)
-            if twin and (self._is_backward(node) or not is_partial):
-                twin.related.append(Related("from the same input", self._flow.row(node)))
+        for judgement in sorted(judgements, key=self._precedence):
+            by_op[self._flow.op_name(judgement.origin.node)].append(judgement)
+        findings: dict[Severity, list[Finding]] = {severity: [] for severity in Severity}
+        sequels = Sequels(self._case)
+        for lead, *rest in by_op.values():
+            if lead.severity is not Severity.HARMLESS and sequels.attach(lead.origin):
                 continue
-            findings.append(self._write(judgement, steps))
-            by_operand |= dict.fromkeys(keys, findings[-1])
+            if len(findings[lead.severity]) < MOST_FINDINGS:
+                finding, explanation = self._write(lead)
+                alike = [j.origin.node.row for j in (lead, *rest) if j.severity is lead.severity]
+                finding.steps = self._case.steps_like(alike)
+                findings[lead.severity].append(finding)
+                if lead.severity is Severity.CAUSE:
+                    sequels.add_cause(lead.origin, finding, explanation.is_overflow)
+        masks = {row for c in findings[Severity.CAUSE] for r, row in c.related if r == _MASKED_BY}
+        findings[Severity.HARMLESS] = [f for f in findings[Severity.HARMLESS] if f.row not in masks]
         return findings
 
-    def _write(self, judgement: Judgement, steps: int) -> Finding:
-        origin, damage = judgement.origin, judgement.damage
-        path = self._path(origin, damage.taint) if damage else [origin]
-        shown = self._to_show(origin, path)
-        index, operands = scene(self._case, shown)
-        row = self._flow.row(shown.node)
-        explanation = explain(
-            origin,
-            self._flow.row(origin.node),
-            *(scene(self._case, origin) if shown is not origin else (index, operands)),
-        )
-        needs_no_reason = (
-            origin.is_given or origin.kind is Kind.UNINITIALIZED or origin.feeds.unseen
-        )
-        is_by_design = judgement.severity is Severity.HARMLESS and needs_no_reason
-        reasons = [judgement.outcome] if is_by_design else [explanation.reason, judgement.outcome]
-        finding = Finding(
-            row, "; ".join(filter(None, reasons)), index=index, operands=operands, steps=steps
-        )
-        finding.is_certain = not origin.feeds.unseen and (damage is None or damage.is_sure)
-        if judgement.severity is not Severity.HARMLESS:
-            finding.remedy = explanation.remedy
-        for mask in dict.fromkeys(o for parent in origin.masks for o in parent.origins):
+    def _precedence(self, judgement: Judgement) -> tuple[int, ...]:
+        """A Session may run a gradient before the forward op that it belongs to."""
+        node = judgement.origin.node
+        is_backward = judgement.severity is Severity.CAUSE and self._gradients.is_backward(node)
+        return -judgement.severity, self._flow.fact("step", node), is_backward, node.row
+
+    def _write(self, judgement: Judgement) -> tuple[Finding, Explanation]:
+        origin, severity, outcome, ending, damage = judgement
+        path = _shortest_path(origin, damage.taint) if damage else [origin]
+        shown, scene = self._to_show(path), self._elements.scene(origin)
+        explanation = explain(origin, self._flow.row(origin.node), scene)
+        if damage and self._may_be_lost(origin):
+            explanation = LOST
+        index, operands = scene if shown is origin else self._elements.scene(shown)
+        finding = Finding(self._flow.row(shown.node), explanation.reason, explanation.remedy)
+        finding.index, finding.operands = index, operands
+        finding.is_certain = _is_certain(path, damage) and explanation is not LOST
+        if severity is Severity.HARMLESS:
+            finding.remedy = None
+            if origin.is_given or origin.kind is Kind.UNINITIALIZED or origin.feeds.unseen:
+                finding.reason = ""
+        finding.reason = "; ".join(filter(None, (finding.reason, outcome)))
+        for mask in dict.fromkeys(root for parent in origin.masks for root in parent.roots):
             finding.related.append(Related(_MASKED_BY, self._flow.row(self._applied(mask).node)))
-        if judgement.ending and judgement.ending.is_recorded:
-            finding.related.append(Related("ends at", self._flow.row(judgement.ending)))
-        if self._is_backward(shown.node):
-            self._name_forward_op(finding, shown, origin)
+        if ending and ending.is_recorded:
+            finding.related.append(Related("ends at", self._flow.row(ending)))
+        if self._gradients.is_backward(shown.node):
+            forward = self._gradients.forward_of(shown.node) if shown is origin else origin.node
+            self._name_forward_op(finding, forward)
         if damage:
             self._describe_damage(
-                finding, path[path.index(shown) :] if shown in path else path, damage
+                finding, path[path.index(shown) if shown in path else 0 :], damage
             )
-            if explanation.is_overflow or origin.kind in (Kind.READ, Kind.VARIABLE):
-                finding.growth_began = growth_before(self._part, origin.node.row)
-            if finding.growth_began is not None:
-                finding.reason += f"; the growth began at step {finding.growth_began}"
-            if self._may_be_lost(origin):
-                finding.reason = "the origin is earlier, among records that were dropped, or it was born here or fed in"
-                finding.remedy, finding.is_certain = "Record again, keeping every record.", False
-        return finding
+        if damage and (explanation.is_overflow or origin.kind in READS):
+            finding.growth_began = growth_before(self._part, origin.node.row)
+        if finding.growth_began is not None:
+            finding.reason += f"; the growth began at step {finding.growth_began}"
+        return finding, explanation
 
-    def _to_show(self, origin: Taint, path: list[Taint]) -> Taint:
+    def _to_show(self, path: list[Taint]) -> Taint:
         """The op that the user would call the origin."""
+        origin = path[0]
         if origin.is_given and origin.kind is Kind.CONSTANT:
             return self._applied(origin)
         # A NaN that where() discards comes back through the gradient of the branch not taken.
-        computing = [taint for taint in path[1:] if taint.kind not in (Kind.COPY, Kind.REARRANGE)]
-        if computing and self._is_backward(computing[0].node) and self._is_discarded(origin.node):
-            backward = [taint for taint in computing[:3] if self._is_backward(taint.node)]
+        computing = (taint for taint in path[1:] if taint.kind not in MOVES)
+        onward = itertools.takewhile(lambda t: self._gradients.is_backward(t.node), computing)
+        if self._is_discarded(origin.node) and (backward := list(itertools.islice(onward, 3))):
             return next((taint for taint in backward if taint.kind in PARTIAL), backward[0])
         return origin
 
     def _applied(self, mask: Taint) -> Taint:
         """For a constant, the op that puts it into the data."""
         taint = mask
-        while (
-            taint.kind in (Kind.CONSTANT, Kind.COPY, Kind.REARRANGE, Kind.CAST)
-            and self._children[taint]
-        ):
-            taint = self._children[taint][0]
-        return (
-            taint
-            if taint.kind in (Kind.SELECT, Kind.FILL, Kind.ADD, Kind.SUBTRACT, Kind.JOIN)
-            else mask
-        )
+        while taint.kind in _COPIES and taint in self._first_child:
+            taint = self._first_child[taint]
+        return taint if taint.kind in (*SELECTS, Kind.ADD, Kind.SUBTRACT, Kind.JOIN) else mask
 
     def _is_discarded(self, node: Node) -> bool:
-        fates = self._case.fates.get(node.row, [])
-        kinds = [self._flow.kind(f.node) for f in fates if f.node.row not in self._case.taints]
-        return not self._is_backward(node) and (Kind.SELECT in kinds or Kind.FILL in kinds)
+        """Whether a select took this forward value, and left its NaN and Inf out."""
+        takers = (fate.node for fate in self._case.fates.get(node.row, ()))
+        is_left_out = any(
+            self._flow.kind(n) in SELECTS and not self._flow.is_bad(n) for n in takers
+        )
+        return is_left_out and not self._gradients.is_backward(node)
 
-    def _name_forward_op(self, finding: Finding, shown: Taint, origin: Taint) -> None:
-        is_own = shown is origin
-        forward = forward_of(self._case.calls, shown.node) if is_own else origin.node
+    def _name_forward_op(self, finding: Finding, forward: Node | None) -> None:
         if forward is None:
             return
         row = self._flow.row(forward)
@@ -163,18 +129,16 @@ class WriteUp:
         finding.source = row.source or finding.source
         finding.reason = f"in the backward of {row.op_type}: {finding.reason}"
         if self._is_discarded(forward):
-            finding.reason += ", through the branch not taken"
-            finding.remedy = (
-                "where() differentiates both branches: make the input safe before the op."
-            )
+            finding.reason += f", {THROUGH_WHERE.reason}"
+            finding.remedy = THROUGH_WHERE.remedy
 
     def _describe_damage(self, finding: Finding, path: list[Taint], damage: Damage) -> None:
         ends = (path[0], path[-1])
         finding.chain = [self._flow.row(t.node) for t in path if t in ends or t.kind not in MOVES]
-        finding.has_inferred_links = any(
-            feed.is_inferred and child.kind is not Kind.CALL and feed.row == parent.node.row
-            for parent, child in zip(path, path[1:], strict=False)
-            for feed in child.feeds.bad
+        finding.has_inferred_links = damage.fate.is_guess or any(
+            child.parents[parent].is_inferred and child.kind is not Kind.CALL
+            for parent, child in itertools.pairwise(path)
+            if parent in child.parents
         )
         if damage.fate.way is Way.STORED:
             finding.damage = self._case.calls.variable_name(damage.fate.node)
@@ -183,37 +147,31 @@ class WriteUp:
 
     def _may_be_lost(self, origin: Taint) -> bool:
         """Whether what fed it may have been among the records that the dump has lost."""
-        is_early = (
-            self._part.table.at("step", origin.node.row) <= self._part.table.at("step", 0) + 1
-        )
-        lacks_input = origin.feeds.unseen or origin.kind in (Kind.READ, Kind.VARIABLE)
         is_cut = any(
             problem.loses_tensors and not problem.offset for problem in self._part.problems
         )
-        could_not_make_it = origin.kind in MOVES or origin.kind is Kind.BOUNDED
-        return bool(
-            is_cut
-            and lacks_input
-            and (could_not_make_it or (is_early and origin.kind not in PARTIAL))
-        )
+        if not is_cut or not (origin.feeds.unseen or origin.kind in READS):
+            return False
+        is_early = self._flow.fact("step", origin.node) <= self._part.table.at("step", 0) + 1
+        return origin.kind in INNOCENT or (is_early and origin.kind not in PARTIAL)
 
-    def _path(self, origin: Taint, end: Taint) -> list[Taint]:
-        """The shortest."""
-        onward: dict[Taint, Taint] = {}
-        waiting = deque([end])
-        while waiting and origin not in onward and origin is not end:
-            taint = waiting.popleft()
-            for parent in taint.parents:
-                if parent not in onward and origin in parent.origins:
-                    onward[parent] = taint
-                    waiting.append(parent)
-        path = [origin]
-        while path[-1] is not end:
-            path.append(onward.get(path[-1], end))
-        return path
 
-    def _op(self, node: Node) -> int:
-        return self._flow.op_of(node.tensor)
+def _is_certain(path: list[Taint], damage: Damage | None) -> bool:
+    origin = path[0]
+    if origin.feeds.unseen or origin.is_fallback or (origin.masks and origin.flavour == VAGUE):
+        return False
+    return damage is None or damage.is_sure
 
-    def _is_backward(self, node: Node) -> bool:
-        return is_backward(self._part, self._op(node))
+
+def _shortest_path(origin: Taint, end: Taint) -> list[Taint]:
+    onward, waiting = {end: end}, deque([end])
+    while waiting and origin not in onward:
+        taint = waiting.popleft()
+        for parent in taint.parents:
+            if parent not in onward and origin in parent.origins:
+                onward[parent] = taint
+                waiting.append(parent)
+    path = [origin]
+    while path[-1] is not end:
+        path.append(onward.get(path[-1], end))
+    return path

@@ -13,7 +13,9 @@ from tfdbg_cli.readers.tensorflow.schema import Message
 from tfdbg_cli.readers.v2.files import FileSet
 from tfdbg_cli.readers.v2.stacks import Stacks
 
-_CONTROL_FLOW = re.compile(r".*_(?P<role>body|cond|true|false|branch\d+)_\d+(_grad_\d+)?")
+_CONTROL_FLOW = re.compile(
+    r".*_(?P<role>body|cond|true|false|branch\d+)_\d+(_rewritten|_grad_\d+)*"
+)
 _ROLES = {"While": ("body", "cond"), "If": ("true", "false"), "Case": ("branch",)}
 _CALL = re.compile(r"(.*/)?(?P<type>(Stateful)?PartitionedCall)(_\d+)?")
 _RESULT = re.compile(r"(?P<scope>(.*/)?)Identity(_\d+)?")
