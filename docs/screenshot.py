@@ -14,7 +14,7 @@ from tfdbg_cli.frontends.tui.jobs import Jobs
 from tfdbg_cli.frontends.tui.surface import Surface
 from tfdbg_cli.frontends.tui.terminal import canvas_of
 
-DUMP, SIZE, KEYS = "examples/nan-loss", (112, 22), ()
+DUMP, SIZE = "examples/nan-loss", (128, 31)
 DARK = {
     "foreground": "#d4d7dc",
     "background": "#1b1e24",
@@ -46,7 +46,4 @@ def picture(frame: Surface, theme: dict[str, str] = DARK, has_color: bool = True
 
 if __name__ == "__main__":
     console = Console(App(Session(DUMP, cache=False), Jobs(patience=60)))
-    console.frame(SIZE)
-    for key in KEYS:
-        console.press(key)
-    Path(__file__).with_suffix(".svg").write_text(picture(console.frame()), encoding="utf-8")
+    Path(__file__).with_suffix(".svg").write_text(picture(console.frame(SIZE)), encoding="utf-8")

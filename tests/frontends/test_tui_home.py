@@ -141,6 +141,19 @@ def test_each_tab_follows_the_selection(screen):
     assert "weighted = " in screen.press("j").styled("resting")[-1]
 
 
+def test_at_80_columns_the_tabs_keep_health_and_pictures_in_view():
+    screen = Screen(NAN_LOSS, (80, 24))
+    assert "12 nan" in screen.press("3").text.partition("▸@")[2]
+    assert "Histogram" in screen.press("2") and "›" not in screen  # noqa: RUF001
+    assert "Heatmap" in screen.press("tab").run("/Heat")
+
+
+def test_a_tall_screen_shows_the_line_of_code_at_once():
+    screen = Screen(NAN_LOSS, (120, 40))
+    assert "log = tf.math.log(" in screen and "-81.7369" in screen
+    assert "-81.7369" not in screen.click("log = tf.math.log(")
+
+
 def test_links_walk_the_graph_without_leaving_its_tab(screen):
     screen.press("4", "tab", "up", "enter")
     assert screen.selected == ("classifier/probabilities:0", 5)

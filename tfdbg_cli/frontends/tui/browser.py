@@ -10,7 +10,7 @@ import numpy as np
 
 from tfdbg_cli.analysis.selection import SORT_FIELDS
 from tfdbg_cli.commands.listing import NOT_FINITE, sort_field
-from tfdbg_cli.frontends.tui.details import TABS, neighbour_lines
+from tfdbg_cli.frontends.tui.details import TABS, neighbour_lines, source
 from tfdbg_cli.frontends.tui.grid import Grid
 from tfdbg_cli.frontends.tui.menu import Menu
 from tfdbg_cli.frontends.tui.pages import Page, draw_framed
@@ -29,6 +29,7 @@ from tfdbg_cli.text.rich import RichLine
 
 _SIDE_BY_SIDE = 72  # Columns. A narrower screen shows one side at a time.
 _WIDEST_LIST = 96
+_EXCERPT_ROWS = 9
 _MOST_CHOICES = 200
 LISTING = "listing"  # The lane of the job that makes the list.
 
@@ -42,7 +43,7 @@ class Browser(Page):
         self.wants_tree = False
         self.list: RowList = Timeline(host, everything)
         self._readers = {name: Reader(host) for name in TABS}
-        self._grid = Grid(host)
+        self._grid, self._excerpt = Grid(host), Reader(host)
         self.tab = "Value"
         self.is_in_list, self._is_zoomed = True, False
 
@@ -99,10 +100,24 @@ class Browser(Page):
         if left.width:
             left.on_click(partial(self.focus_list, True))
             draw_framed(left, self.list, self._list_title(), has_focus and self.pane is self.list)
+        if right.width and self._has_room_for_excerpt(right):
+            self._draw_excerpt(right.part(0, right.height - _EXCERPT_ROWS))
+            right = right.part(0, 0, height=right.height - _EXCERPT_ROWS)
         if right.width:
             right.on_click(partial(self.focus_list, False))
             title, pane = _title(self._row, right.width - 6), self.tabs[self.tab]
             draw_framed(right, pane, title, has_focus and not self.is_in_list, self.draw_tabs)
+
+    def _has_room_for_excerpt(self, side: Area) -> bool:
+        is_wanted = self.tab != "Source" and not self._is_zoomed and self._row.part.source.texts
+        return bool(is_wanted) and side.height >= 3 * _EXCERPT_ROWS
+
+    def _draw_excerpt(self, area: Area) -> None:
+        """A tall screen shows the row's line of code below the other tabs."""
+        row = self._row
+        self._excerpt.show(("Source", row), partial(source, self._host.session, row), row)
+        area.on_click(partial(self.turn_to, list(TABS).index("Source")))
+        draw_framed(area, self._excerpt, "Source", has_focus=False)
 
     def _list_title(self) -> RichLine:
         title = RichLine("Scopes" if isinstance(self.list, Tree) else "Tensors", "bold")

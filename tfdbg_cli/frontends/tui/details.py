@@ -21,12 +21,16 @@ from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import MenuItem, RichLine
 
-_FIGURE_WIDTH = 18
-_FIGURE_NAMES = {"neg_inf": "-inf", "pos_inf": "+inf", "negative": "< 0", "positive": "> 0"}
-_FIGURES = (
-    *("min", "max", "mean", "std", "norm", "max_abs"),
-    *("nan", "size", "neg_inf", "pos_inf", "negative", "positive", "zero"),
-)
+_FIGURE_WIDTH = 17
+_FIGURES = {
+    **{name: name for name in ("min", "max", "mean", "std", "norm", "max_abs", "nan")},
+    "neg_inf": "-inf",
+    "pos_inf": "+inf",
+    "negative": "< 0",
+    "zero": "= 0",
+    "positive": "> 0",
+}
+_PLOTS = {"hist": "Histogram", "heatmap": "Heatmap"}
 _MOST_NEIGHBOURS = (200, 4)  # Of the row, and of each of those.
 
 
@@ -41,24 +45,26 @@ def held(session: Session, row: Row, display: Display) -> Content:
 
 def summary(session: Session, row: Row, display: Display) -> Content:
     documents: list[Document] = [text_of(list(_figures(row, display.width)))]
-    for plot in ("hist", "heatmap") if row.stored == Stored.VALUE else ():
+    for plot in _PLOTS if row.stored == Stored.VALUE else ():
         try:
-            document = _answer(session, plot, row).document(display)
+            drawn = _answer(session, plot, row).document(display)
+            picture = drawn.slice(1, drawn.num_lines())  # The pane has the tensor's title.
         except UserError as error:
-            document = Content.fitted(text_of([RichLine(str(error), "dim")]), display).document
-        documents += [text_of([""]), document]
+            picture = text_of([RichLine(str(error), "dim")])
+        title = text_of(["", RichLine(_PLOTS[plot], "accent")])
+        documents += [title, Content.fitted(picture, display).document]
     return Content(Stack(*documents))
 
 
 def _figures(row: Row, width: int) -> Iterator[RichLine]:
     figures = asdict(row.summary()) | {name: row.field(name) for name in ("norm", "max_abs")}
-    across = 4 if width >= 4 * _FIGURE_WIDTH + 6 else 2 if width >= 2 * _FIGURE_WIDTH else 1
+    across = next(n for n in (6, 3, 2, 1) if n == 1 or n * (_FIGURE_WIDTH + 2) <= width + 2)
     for first in range(0, len(_FIGURES), across):
         line = RichLine()
-        for name in _FIGURES[first : first + across]:
-            title, figure = _FIGURE_NAMES.get(name, name), figures[name]
+        for name, title in list(_FIGURES.items())[first : first + across]:
+            figure = figures[name]
             style = "unknown" if figure is None else "bad" * bool(figure and name in BAD_COUNTS)
-            text = phrases.number_text(figure).rjust(_FIGURE_WIDTH - len(title) - 2)
+            text = phrases.number_text(figure).rjust(_FIGURE_WIDTH - len(title) - 1)
             line += "  " * bool(line) + RichLine(title, "dim") + " " + RichLine(text, style)
         yield line
 

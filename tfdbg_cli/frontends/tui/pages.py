@@ -73,7 +73,7 @@ class Page(ABC):
             x = area.write(x, 0, name, "key underline" if name == self.tab else "")
             area.part(start, 0, x - start, 1).on_click(partial(self.turn_to, number))
             x += 1 if spare in (1, 3) else 2 * (spare > 0)
-        return area.part(0, 2 if area.height >= 18 else 1)
+        return area.part(0, 2 if area.height >= 16 else 1)
 
 
 def draw_framed(

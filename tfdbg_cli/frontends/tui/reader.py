@@ -94,6 +94,8 @@ class Reader(Pane):
         if content.anchor is not None and self._heading <= content.anchor - top < area.height:
             area._replace(left=area.left - 1).write(0, content.anchor - top, "▸", "key")
             area.part(0, content.anchor - top, height=1).tint("resting")
+        if self._found is not None and self.host.pattern is not None:
+            area._replace(left=area.left - 1).write(0, self._found - top, "/", "match")
         self._draw_chosen(area, top, has_focus)
 
     @property
@@ -136,7 +138,7 @@ class Reader(Pane):
     def status(self) -> Text:
         if self._content is None or self.count <= self.height:
             return ""
-        return f"{self.top + 1:,}-{min(self.top + self.height, self.count):,} of {self.count:,}"
+        return f"{100 * self.top // (self.count - self.height)}%"
 
     def scroll(self, down: int) -> None:
         self.top, self._found = clamp(self.top + down, self.count - self.height), None
@@ -185,7 +187,6 @@ class Reader(Pane):
                 self.reveal(self._found)
                 self._left = max(end + 1 - self._width, 0)
                 self._chosen = next((to for to in self._links if to.line == self._found), None)
-                self.host.say(f"/{pattern.pattern}: line {self._found + 1:,}")
 
         work = partial(_find_line, document, pattern, start, direction)
         self.host.jobs.run(SEEK, "Searching", work, arrive)
