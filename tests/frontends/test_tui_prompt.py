@@ -72,7 +72,7 @@ def test_links_in_output_work_by_key_and_by_mouse(screen):
 
 def test_search_scrolls_long_output_to_each_match():
     screen = Screen(NAN_LOSS, (100, 14)).run("ps train.py").run("/disable_dump")
-    assert screen.styled("match") == ["disable_dump"]
+    assert screen.styled("match") == ["/", "disable_dump"]
     assert "no line matches" in screen.run("/no such text").message
 
 
