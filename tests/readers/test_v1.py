@@ -9,7 +9,6 @@ import pytest
 from tests.corpus.archive import case_names
 from tests.readers.helpers import COUNTS, flattened, health_from, only, spelled
 from tfdbg_cli import UserError, open_dump
-from tfdbg_cli.readers.v1.tensor_files import WHOLE
 
 every_case = pytest.mark.parametrize("name", case_names("v1_*"))
 SUMMARY_COUNTS = ("size", "nan", "neg_inf", "negative", "zero", "positive", "pos_inf")
@@ -18,7 +17,7 @@ SUMMARY_COUNTS = ("size", "nan", "neg_inf", "negative", "zero", "positive", "pos
 def paired(case):
     """Each row that is a whole file, with TensorFlow's facts about that file."""
     tensors = [t for run in case.expected.get("runs", [case.expected]) for t in run["tensors"]]
-    rows = [row for row in open_dump(case.dump) if row.part.table.at("piece", row.index) <= WHOLE]
+    rows = [row for row in open_dump(case.dump) if row.op_type]  # Not those from a loop's lists.
     assert [round(row.time * 1e6) for row in rows] == [t["timestamp"] for t in tensors]
     rows.sort(key=lambda row: (row.time, row.name))  # Two threads may share a microsecond.
     tensors.sort(key=lambda facts: (facts["timestamp"], facts["name"]))

@@ -51,6 +51,8 @@ class Graph:
     tensor_variables = Entry[list[str | None]]("tensor.variable")  # The state that it is or sets.
     tensor_reasons = Entry[Array]("tensor.reason")  # Why it may have no rows.
     tensor_muted = Entry[Array]("tensor.muted")  # Whether it leaves no row while it is healthy.
+    # Pairs of tensors: a list that a loop has filled, and what it holds from each iteration.
+    list_elements = Entry[list[tuple[int, int]]]("tensor.elements")
 
     scope_names = Entry[list[str]]("scope.name")
     scope_parameters = Entry[list[list[int]]]("scope.parameters")  # Tensors, in call order.

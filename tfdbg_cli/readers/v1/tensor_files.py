@@ -22,7 +22,7 @@ from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import carve
 from tfdbg_cli.store.ranges import FileBytes, read_bytes
 
-WHOLE = 0  # As a location's piece. Piece n + 1 is element n of a TensorList.
+WHOLE, ELEMENT = 0, 1  # As a location's piece: the file's own tensor, or one inside a TensorList.
 SUMMARY_OPS = ("DebugNanCount", "DebugNumericSummary")
 
 _SMALL = 1 << 14  # Larger files are measured only when someone asks.
@@ -125,13 +125,9 @@ def read_tensor(path: str, size: int) -> Message:
 
 
 def decode(path: str, location: Location) -> TensorView:
-    tensor = read_tensor(path, location.length)
     if location.piece == WHOLE:
-        return tensors.view_of(tensor)
-    elements = tensors.list_elements(tensor) or []
-    if location.piece > len(elements):
-        raise DamageError(f"{path} has changed since it was indexed")
-    return TensorView.of(elements[location.piece - 1])
+        return tensors.view_of(read_tensor(path, location.length))
+    return tensors.view_of(parse("Tensor", read_bytes(path, location.offset, location.length)))
 
 
 def _value_of(data: bytes) -> Message:
