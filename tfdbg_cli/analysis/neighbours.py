@@ -2,159 +2,147 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable
+import bisect
+from collections.abc import Iterable
+from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import Kind, is_transfer
 from tfdbg_cli.model.part import Part
-from tfdbg_cli.model.table import Health
+from tfdbg_cli.model.rows import Row
 
-DATA, CONTROL, ACROSS_A_CALL = "data", "control", "call"
+
+class Edge(Enum):
+    DATA = "data"
+    CONTROL = "control"
+    CALL = "call"  # Across the border of a function, a loop or a branch.
 
 
 class Neighbour(NamedTuple):
     node: Node
-    edge: str = DATA
-
-
-class Branch(NamedTuple):
-    """One line of a tree."""
-
-    neighbour: Neighbour
-    depth: int
-    parent: Node
-    is_repeat: bool  # Its op is expanded elsewhere in the tree.
-    is_cut: bool  # It has neighbours beyond the depth limit.
+    edge: Edge = Edge.DATA
 
 
 class Neighbours:
     def __init__(self, part: Part) -> None:
-        self.calls, self._part, self._graph = part.derived(Calls), part, part.graph
-        self._flow = self.calls.flow
+        self._part, self._graph = part, part.graph
+        self.calls = part.derived(Calls)
+        self.flow = self.calls.flow
+        self._types, self._callees = part.graph.op_types, part.graph.op_callees
 
     def inputs(self, node: Node, *, with_control: bool) -> list[Neighbour]:
-        flow, op = self._flow, self._op(node)
+        flow, op, kind = self.flow, self.op(node), self.flow.kind(node)
         operands = flow.operands(node)
-        if flow.kind(node) is Kind.MERGE:  # Also those that did not fire this time.
+        if kind is Kind.MERGE:  # Also those that did not fire this time.
             operands = [flow.latest(tensor, node.at) for tensor in self._graph.op_inputs[op]]
         found = [Neighbour(self._before_transfer(operand)) for operand in operands]
-        beyond = (
-            [link.node for link in self.calls.sources(node)]
-            if flow.kind(node) is Kind.INPUT or self._graph.op_callees[op]
-            else []
-        )
-        found += [
-            Neighbour(other, ACROSS_A_CALL)
-            for other in self._once_each(beyond)
-            if other not in operands
-        ]
+        if kind is Kind.INPUT or self._callees[op]:
+            beyond = (link.node for link in self.calls.sources(node) if link.node not in operands)
+            found += [Neighbour(other, Edge.CALL) for other in self._one_per_op(beyond, node)]
         if with_control:
-            found += [
-                Neighbour(self.execution(other, node.at), CONTROL)
-                for other in self._graph.op_controls[op]
-            ]
+            awaited = (self._execution(other, node) for other in self._graph.op_controls[op])
+            found += [Neighbour(self._before_transfer(other), Edge.CONTROL) for other in awaited]
         return found
 
     def consumers(self, node: Node, *, with_control: bool) -> list[Neighbour]:
         """Of all the op's outputs."""
-        flow, op = self._flow, self._op(node)
-        outputs = [
-            node if tensor == node.tensor else self._sibling(tensor, node)
-            for tensor in self._graph.outputs(op)
-        ]
-        direct = [taker for output in outputs for taker in self._after_transfers(output)]
-        found = list(map(Neighbour, self._once_each(direct)))
-        if flow.has_functions:
-            known = set(map(self._op, direct))
-            beyond = (sink for output in outputs for sink in self.calls.sinks(output))
-            found += [
-                Neighbour(n, ACROSS_A_CALL)
-                for n in self._once_each(beyond)
-                if self._op(n) not in known
-            ]
+        outputs = self.outputs(node)
+        takers = [taker for output in outputs for taker in self._takers(output)]
+        direct = [far for near in takers for far in self._after_transfer(near)]
+        found = list(map(Neighbour, self._one_per_op(direct, node)))
+        if self.flow.has_functions:
+            known = set(map(self.op, direct))
+            sinks = (sink for output in outputs for sink in self.calls.sinks(output))
+            beyond = (sink for sink in sinks if self.op(sink) not in known)
+            found += [Neighbour(other, Edge.CALL) for other in self._one_per_op(beyond, node)]
         if with_control:
-            waiting = self._part.derived(_control_consumers).get(op, ())
-            found += [Neighbour(self.execution(other, node.at), CONTROL) for other in waiting]
+            waiting = self._waiting_for.get(self.op(node), ())
+            found += [Neighbour(self._execution(other, node), Edge.CONTROL) for other in waiting]
         return found
 
-    def execution(self, op: int, at: int) -> Node:
-        """An op's first output, in the execution nearest to a row."""
-        return self._nearest(self._graph.outputs(op)[0], at)
+    def outputs(self, node: Node) -> list[Node]:
+        """All that the op made in this execution."""
+        tensors = self._graph.outputs(self.op(node))
+        return [node if t == node.tensor else self._sibling(t, node) for t in tensors]
 
-    def tree(
-        self, root: Node, neighbours: Callable[[Node], list[Neighbour]], depth: int
-    ) -> list[Branch]:
-        """Depth first. Each op is expanded once, where it is nearest to the root."""
-        children: dict[int, list[Branch]] = {self._op(root): []}
-        waiting = deque([(root, 1)])
-        while waiting and depth:
-            parent, level = waiting.popleft()
-            for neighbour in neighbours(parent):
-                op = self._op(neighbour.node)
-                is_new = op not in children
-                is_cut = is_new and level == depth and bool(neighbours(neighbour.node))
-                children[self._op(parent)].append(
-                    Branch(neighbour, level, parent, not is_new, is_cut)
-                )
-                if is_new:
-                    children[op] = []
-                    if level < depth:
-                        waiting.append((neighbour.node, level + 1))
-        branches, stack = [], children[self._op(root)][::-1]
-        while stack:
-            branches.append(branch := stack.pop())
-            if not branch.is_repeat:
-                stack += reversed(children[self._op(branch.neighbour.node)])
-        return branches
+    def body(self, node: Node) -> list[int]:
+        """The rows that a call, a loop or a branch left inside, at any depth."""
+        return self.calls.rows_inside(node, self._scopes_inside(self._callees[self.op(node)]))
 
-    def _after_transfers(self, node: Node) -> Iterable[Node]:
-        flow = self._flow
-        takers = flow.consumers(node)
-        if not flow.names_its_edges(node):  # Also those that this execution did not feed.
-            fed = set(map(self._op, takers))
-            takers += [
-                self.execution(op, node.at)
-                for op in flow.consuming_ops(node.tensor)
-                if op not in fed
-            ]
-        for taker in takers:
-            is_hidden = is_transfer(self._graph.op_types[self._op(taker)])
-            yield from flow.consumers(taker) if is_hidden else [taker]
+    def nearest(self, tensor: int, at: int) -> Node:
+        """The last execution up to a row or, failing that, the next one in its step."""
+        latest = self.flow.latest(tensor, at)
+        return latest if latest.is_recorded else self.flow.earliest(tensor, at)
 
-    def _before_transfer(self, node: Node) -> Node:
-        is_hidden = is_transfer(self._graph.op_types[self._op(node)])
-        return next(iter(self._flow.operands(node)), node) if is_hidden else node
+    def op(self, node: Node) -> int:
+        return self.flow.op_of(node.tensor)
+
+    def _execution(self, op: int, near: Node) -> Node:
+        return self._sibling(self._graph.outputs(op)[0], near)
 
     def _sibling(self, tensor: int, node: Node) -> Node:
-        is_later = self._graph.tensor_slots[tensor] > self._graph.tensor_slots[node.tensor]
-        return self._flow.earliest(tensor, node.at) if is_later else self._nearest(tensor, node.at)
+        """Tensors that ran equally often are paired by count: they are dumped in any order."""
+        rows = self.flow.step_at(node.at).rows
+        own, other = rows.get(node.tensor, []), rows.get(tensor, [])
+        if node.is_recorded and len(own) == len(other):
+            return self.flow.node(other[bisect.bisect_left(own, node.row)])
+        return self.nearest(tensor, node.at)
 
-    def _nearest(self, tensor: int, at: int) -> Node:
-        latest = self._flow.latest(tensor, at)
-        return latest if latest.is_recorded else self._flow.earliest(tensor, at)
+    def _takers(self, node: Node) -> list[Node]:
+        """In a static graph, also those that this execution did not feed."""
+        takers = self.flow.consumers(node)
+        if self.flow.names_its_edges(node):
+            return takers
+        fed = set(map(self.op, takers))
+        others = (op for op in self.flow.consuming_ops(node.tensor) if op not in fed)
+        return takers + [self._execution(op, node) for op in others]
 
-    def _once_each(self, nodes: Iterable[Node]) -> list[Node]:
-        """One node for each op: a bad one if it has any."""
-        by_op: dict[int, Node] = {}
+    def _after_transfer(self, node: Node) -> list[Node]:
+        return self._takers(node) if is_transfer(self._types[self.op(node)]) else [node]
+
+    def _before_transfer(self, node: Node) -> Node:
+        senders = self.flow.operands(node) if is_transfer(self._types[self.op(node)]) else []
+        return senders[0] if senders else node
+
+    def _one_per_op(self, nodes: Iterable[Node], near: Node) -> list[Node]:
+        """Of several executions or outputs: the first bad one, in the same step if it ran there."""
+        by_op: dict[int, list[Node]] = {}
         for node in nodes:
-            known = by_op.setdefault(self._op(node), node)
-            if known is not node and self._is_bad(node) and not self._is_bad(known):
-                by_op[self._op(node)] = node
-        return list(by_op.values())
+            by_op.setdefault(self.op(node), []).append(node)
+        step = self.flow.step_at(near.at)
+        return [
+            self._first_bad([n for n in own if step.start <= n.at < step.stop] or own[:1])
+            for own in by_op.values()
+        ]
 
-    def _is_bad(self, node: Node) -> bool:
-        return node.is_recorded and self._part.table.at("health", node.row) == Health.BAD
+    def _first_bad(self, nodes: list[Node]) -> Node:
+        recorded = [node for node in nodes if node.is_recorded] or nodes[:1]
+        if len(recorded) == 1:
+            return recorded[0]
+        return next((n for n in recorded if Row(self._part, n.row).health == "bad"), recorded[0])
 
-    def _op(self, node: Node) -> int:
-        return self._flow.op_of(node.tensor)
+    def _scopes_inside(self, outermost: list[int]) -> set[int]:
+        found, waiting = set(outermost), list(outermost)
+        while waiting:
+            inner = self._called_from.get(waiting.pop(), set()) - found
+            found |= inner
+            waiting += inner
+        return found
 
+    @cached_property
+    def _called_from(self) -> dict[int, set[int]]:
+        called: dict[int, set[int]] = {}
+        for scope, callees in zip(self._graph.op_scopes, self._callees, strict=True):
+            called.setdefault(scope, set()).update(callees)
+        return called
 
-def _control_consumers(part: Part) -> dict[int, list[int]]:
-    waiting: dict[int, list[int]] = {}
-    for op, controls in enumerate(part.graph.op_controls):
-        for control in controls:
-            waiting.setdefault(control, []).append(op)
-    return waiting
+    @cached_property
+    def _waiting_for(self) -> dict[int, list[int]]:
+        waiting: dict[int, list[int]] = {}
+        for op, controls in enumerate(self._graph.op_controls):
+            for control in controls:
+                waiting.setdefault(control, []).append(op)
+        return waiting

@@ -1,4 +1,4 @@
-"""The rows of each op, rolled up into one figure."""
+"""The rows of each tensor and op over a stretch of the timeline, rolled up into one health."""
 
 from __future__ import annotations
 
@@ -12,40 +12,55 @@ from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import Health
 
 
-class Rollup(NamedTuple):
-    """Arrays by op."""
+class Stretch(NamedTuple):
+    """Consecutive rows of one part: all of them, or those of a step or a run."""
 
-    rows: Array
-    bad: Array
-    unknown: Array
+    part: Part
+    rows: slice
 
     @classmethod
-    def of(cls, part: Part, span: slice = slice(None)) -> Rollup:
-        part.measure(span)
-        tensors, health = part.table["tensor"][span], part.table["health"][span]
-        is_unknown = (health == Health.UNKNOWN) & (part.table["hidden"][span] == 0)
-        graph = part.graph
+    def whole(cls, part: Part) -> Stretch:
+        return cls(part, slice(0, len(part.table)))
 
-        def by_op(chosen: Array) -> Array:
-            by_tensor = np.bincount(chosen, minlength=len(graph.tensor_ops))
-            return np.bincount(graph.tensor_ops, by_tensor, len(graph.op_types)).astype(np.int64)
-
-        listed = tensors[part.table["hidden"][span] == 0]
-        return cls(by_op(listed), by_op(tensors[health == Health.BAD]), by_op(tensors[is_unknown]))
-
-    def health(self, op: int) -> str | None:
-        return "bad" if self.bad[op] else "ok" if self.rows[op] and not self.unknown[op] else None
+    @property
+    def is_whole(self) -> bool:
+        return self == self.whole(self.part)
 
 
-def worst(healths: Iterable[str | None]) -> str | None:
-    found = set(healths)
-    return "bad" if "bad" in found else "ok" if found == {"ok"} else None
+class Tally(NamedTuple):
+    """Numbers of rows."""
+
+    rows: int = 0
+    bad: int = 0
+    unknown: int = 0
+
+    @classmethod
+    def total(cls, tallies: Iterable[Tally]) -> Tally:
+        return cls(*map(sum, zip(*tallies, strict=True)))
+
+    @property
+    def health(self) -> str | None:
+        return "bad" if self.bad else "ok" if self.rows and not self.unknown else None
 
 
-def step_span(part: Part, step: int | None) -> slice:
-    """The rows of one step, or all. A negative step counts from the last."""
-    steps = part.table["step"]
-    if step is None or not len(steps):
-        return slice(None)
-    step += (int(steps[-1]) + 1) * (step < 0)
-    return slice(*(int(np.count_nonzero(steps < bound)) for bound in (step, step + 1)))
+class Rollup:
+    def __init__(self, stretch: Stretch) -> None:
+        part, rows = stretch
+        part.measure(rows)
+        self._graph = part.graph
+        tensors, health = part.table["tensor"][rows], part.table["health"][rows]
+
+        def count(chosen: Array) -> Array:
+            return np.bincount(chosen, minlength=len(part.graph.tensor_ops))
+
+        is_bad, is_unknown = health == Health.BAD, health == Health.UNKNOWN
+        # A hidden row with no health only says that an op without outputs ran.
+        blank = count(tensors[is_unknown & (part.table["hidden"][rows] != 0)])
+        counts = count(tensors) - blank, count(tensors[is_bad]), count(tensors[is_unknown]) - blank
+        self._counts = np.stack(counts, axis=1)
+
+    def of_tensor(self, tensor: int) -> Tally:
+        return Tally(*self._counts[tensor].tolist())
+
+    def of_op(self, op: int) -> Tally:
+        return Tally.total(map(self.of_tensor, self._graph.outputs(op)))

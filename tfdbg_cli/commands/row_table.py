@@ -21,6 +21,7 @@ TITLES = {
     "name": "Tensor name",
     "iteration": "iter",
 }
+NOTHING_FINITE = "-"
 _WIDEST = 64
 _SAMPLE = 64  # Rows, spread over the selection, from which a column's width is judged.
 
@@ -50,7 +51,12 @@ def cell_texts(rows: Rows, column: str) -> list[str]:
     if column == "id":
         return [f"@{id}" for id in values]
     texts = {value: _text(column, value) for value in set(values)}
-    return list(map(texts.__getitem__, values))
+    cells = list(map(texts.__getitem__, values))
+    if column in fields.MEASURES and None in texts:  # Statistics cover the finite elements.
+        has_none = rows.numbers("size") == rows.numbers("nan") + rows.numbers("inf")
+        for at in np.flatnonzero(has_none).tolist():
+            cells[at] = NOTHING_FINITE
+    return cells
 
 
 def _text(column: str, value: object) -> str:
@@ -127,7 +133,7 @@ def health_of(row: Row) -> RichLine:
     return RichLine(text, phrases.HEALTH_STYLES[health])
 
 
-def place_of(row: Row, *, with_run: bool) -> str:
+def place_of(row: Row, *, with_run: bool, with_iteration: bool = True) -> str:
     """Such as "rank 1, step 4, iteration 2", with only what applies."""
     table = row.part.table
     in_loop = row.iteration or (table["iteration"][table["tensor"] == row.tensor]).any()
@@ -135,6 +141,6 @@ def place_of(row: Row, *, with_run: bool) -> str:
         "run": row.run if with_run else None,
         "rank": row.rank,
         "step": row.step,
-        "iteration": row.iteration if in_loop else None,
+        "iteration": row.iteration if in_loop and with_iteration else None,
     }
     return ", ".join(f"{name} {value}" for name, value in known.items() if value is not None)

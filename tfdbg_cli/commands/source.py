@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import click
 
-from tfdbg_cli.analysis.rollup import Rollup, step_span, worst
+from tfdbg_cli.analysis.rollup import Stretch
 from tfdbg_cli.analysis.selection import name_matches
+from tfdbg_cli.analysis.source_map import Lines, Made, made_by_file, source_paths, total_of
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import Name, Regex
+from tfdbg_cli.commands.arguments import Name, Pick, Regex
+from tfdbg_cli.commands.op_lookup import stretches, writer_options
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Message, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
-from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.source import Frame, Owner, own_frames, owner_of
 from tfdbg_cli.model.suggest import did_you_mean
@@ -28,22 +28,8 @@ from tfdbg_cli.text.rich import MenuItem, RichLine
 from tfdbg_cli.text.table import Table
 
 _SEVERITY = {"bad": 0, None: 1, "ok": 2}
-
-
-class Made(NamedTuple):
-    """An op, as a line of source sees it."""
-
-    name: str
-    op_type: str
-    tensors: list[str]
-    rows: int
-    health: str | None
-
-
-def _paths(dump: Dump) -> list[str]:
-    """The user's own first."""
-    paths = {file for part in dump.parts for file, _, _ in part.source.frames if file}
-    return sorted(paths, key=lambda path: (-owner_of(path), path))
+_MOST_NAMED = 6
+_POSITIVE = click.IntRange(min=1)
 
 
 @command("ls", "list_source")
@@ -58,198 +44,179 @@ def list_source(
 ) -> Result:
     """List the source files that made ops, with the worst health in each."""
     dump = session.dump
-    if not _paths(dump):
+    paths = source_paths(dump.parts)
+    if not paths:
         return _no_source(dump, "files")
-    files = []
-    made = _ops_by_line(dump, None, None)
-    for path in _paths(dump):
-        lines = {
-            line: [
-                op for op in ops if not node_name_filter or name_matches(node_name_filter, op.name)
-            ]
-            for line, ops in made[path].items()
-        }
-        ops = [op for line in lines.values() for op in line]
-        if ops and (not path_filter or path_filter.search(path)):
-            first = min(lines, key=lambda n: (not lines[n], _line_health(lines[n]) != "bad", n))
-            counts = {"ops": len(ops), "tensors": sum(op.rows for op in ops)}
-            facts = {
-                "owner": owner_of(path).name.lower(),
-                "line": first,
-                "health": _line_health(ops),
-            }
-            files.append({"file": path, **counts, **facts})
-    return SourceFiles(files, show_all or path_filter is not None)
+    made = made_by_file(map(Stretch.whole, dump.parts))
+    files = {}
+    for path in filter(path_filter.search if path_filter else None, paths):
+        lines = _matching(made[path], node_name_filter) if node_name_filter else made[path]
+        if lines:
+            files[path] = lines
+    unfold = "ls -a" + (f" -n {lexer.quote(node_name_filter.pattern)}" if node_name_filter else "")
+    return SourceFiles(files, None if show_all or path_filter else unfold)
 
 
+def _matching(lines: Lines, pattern: re.Pattern[str]) -> Lines:
+    kept = {n: [op for op in ops if name_matches(pattern, op.name)] for n, ops in lines.items()}
+    return {number: ops for number, ops in kept.items() if ops}
+
+
+@dataclass
 class SourceFiles(Result):
-    def __init__(self, files: list[Json], is_unfolded: bool) -> None:
-        self._files, self._is_unfolded = files, is_unfolded
+    files: dict[str, Lines]
+    unfold: str | None  # The command that shows the framework's files, if they are folded.
 
     def json(self) -> Json:
-        return {"files": self._files}
+        return {"files": [self._record(path) for path in self.files]}
+
+    def _record(self, path: str) -> Json:
+        lines = self.files[path]
+        ops = [op for line in lines.values() for op in line]
+        total = total_of(ops)
+        return {
+            "file": path,
+            "owner": owner_of(path).name.lower(),
+            "ops": len(ops),
+            "tensors": total.rows,
+            "health": total.health,
+            "line": min(lines, key=lambda number: (not total_of(lines[number]).bad, number)),
+        }
 
     def document(self, display: Display) -> Document:
-        shown = [file for file in self._files if self._is_unfolded or file["owner"] != "framework"]
-        rows = [
-            [
-                RichLine(
-                    file["file"], MenuItem(None, lexer.join("ps", file["file"], "-b", file["line"]))
-                ),
-                *(str(file[key]) for key in ("ops", "tensors")),
-                _health(file["health"]),
-            ]
-            for file in shown
-        ]
-        folded = len(self._files) - len(shown)
-        foot = [
-            RichLine(
-                f"and {phrases.plural(folded, 'framework file')} (ls -a)",
-                ["dim", MenuItem(None, "ls -a")],
-            )
-        ]
-        head = text_of([f"{len(self._files)} source file(s) made ops:", ""])
-        return Stack(
-            head,
-            Table.of(["Source file", ">ops", ">tensors", "health"], rows),
-            text_of(foot * bool(folded)),
-        )
+        shown = [path for path in self.files if not self.unfold or owner_of(path) > Owner.FRAMEWORK]
+        rows: list[list[str | RichLine]] = []
+        for file in map(self._record, shown):
+            path = RichLine(file["file"], MenuItem(None, _ps_link(file["file"], file["line"])))
+            rows.append([path, str(file["ops"]), str(file["tensors"]), _health(file["health"])])
+        foot = []
+        if self.unfold and len(shown) < len(self.files):
+            folded = phrases.plural(len(self.files) - len(shown), "framework file")
+            foot = [RichLine(f"and {folded} (ls -a)", ["dim", MenuItem(None, self.unfold)])]
+        head = text_of([f"{len(self.files)} source file(s) made ops:", ""])
+        table = Table.of(["Source file", ">ops", ">tensors", "health"], rows)
+        return Stack(head, table, text_of(foot))
 
 
 @command("ps", "print_source")
-@click.argument("file", type=Name("file", _paths))
+@click.argument("file", type=Name("file", lambda dump: source_paths(dump.parts)))
 @click.option("-t", "--tensors", is_flag=True, help="Name tensors, not ops.")
-@click.option(
-    "-b", "--line_begin", type=click.IntRange(min=1), default=1, help="Start at this line."
-)
+@click.option("-b", "--line_begin", type=_POSITIVE, default=1, help="Start at this line.")
 @click.option(
     "-m",
     "--max_elements_per_line",
+    "most",
     type=click.IntRange(min=0),
     default=10,
     help="Name at most this many under a line.",
 )
 @click.option("--step", type=int, help="Health in this step only; -1 is the last.")
+@click.option("--run", metavar="LABEL", help="Only this run.")
+@click.option("--rank", type=int, help="Only this worker.")
 def print_source(
     session: Session,
     file: str,
     tensors: bool,
     line_begin: int,
-    max_elements_per_line: int,
+    most: int,
     step: int | None,
+    run: str | None,
+    rank: int | None,
 ) -> Result:
     """Print a source file, with the ops that each line made and their health.
 
     FILE is a path from `ls`, or the end of one. FILE:LINE starts at that line.
     """
     dump = session.dump
-    if not _paths(dump):
+    chosen = stretches(dump, Pick(step=step, run=run, rank=rank))
+    paths = source_paths(part for part, _ in chosen)
+    if not paths:
         return _no_source(dump, "lines")
-    if place := re.fullmatch(r"(.+):(\d{1,9})", file):
+    if file not in paths and (place := re.fullmatch(r"(.+):(\d{1,9})", file)):
         file, line_begin = place[1], max(int(place[2]), 1)
-    path = _resolve(_paths(dump), file)
-    text = next(filter(None, (part.source_lines(path) for part in dump.parts)), [])
-    made = _ops_by_line(dump, path, step)[path]
-    if line_begin > (length := max([len(text), 1, *made])):
-        raise UserError(f"{path} has only {phrases.plural(length, 'line')}")
-    return SourceText(path, text, made, line_begin, max_elements_per_line, tensors)
+    path = _resolve(paths, file)
+    texts = {part: part.source_lines(path) for part, _ in chosen}
+    text = next(filter(None, texts.values()), [])
+    # The line numbers of a run that had another text would point at the wrong lines.
+    others = [part for part, own in texts.items() if own and own != text]
+    chosen = [stretch for stretch in chosen if stretch.part not in others]
+    made = made_by_file(chosen, only=path, as_tensors=tensors)[path]
+    known = (line for part in texts for name, line, _ in part.source.frames if name == path)
+    if text and line_begin > max(len(text), *known):
+        raise UserError(f"{path} has only {phrases.plural(len(text), 'line')}")
+    return SourceText(
+        path, text, made, line_begin, most, tensors, step, others, len(dump.parts) > 1
+    )
 
 
+@dataclass
 class SourceText(Result):
-    def __init__(
-        self,
-        path: str,
-        text: list[str],
-        made: dict[int, list[Made]],
-        first: int,
-        most: int,
-        names_tensors: bool,
-    ) -> None:
-        self._path, self._text, self._made = path, dict(enumerate(text, 1)), made
-        self._most, self._names_tensors = most, names_tensors
-        self._numbers = [number for number in sorted({*self._text, *made}) if number >= first]
+    path: str
+    text: list[str]
+    made: Lines
+    first_line: int
+    most_per_line: int
+    names_tensors: bool
+    step: int | None
+    left_out: list[Part]  # Those in which the file was different.
+    has_parts: bool
+
+    def _numbered(self) -> Iterator[tuple[int, str | None, list[Made]]]:
+        texts = dict(enumerate(self.text, 1))
+        for number in sorted({*texts, *self.made}):
+            if number >= self.first_line:
+                yield number, texts.get(number), self.made.get(number, [])
 
     def json(self) -> Json:
+        key = "tensors" if self.names_tensors else "ops"
         lines = [
-            {
-                "line": number,
-                "text": self._text.get(number),
-                "health": _line_health(self._made.get(number, [])),
-                "ops": [op._asdict() for op in self._made.get(number, [])],
-            }
-            for number in self._numbers
+            {"line": n, "text": text, "health": total_of(made).health, key: list(map(_json, made))}
+            for n, text, made in self._numbered()
         ]
-        return {"file": self._path, "lines": lines}
+        return {"file": self.path, "lines": lines, "left_out": [p.label for p in self.left_out]}
 
     def document(self, display: Display) -> Document:
-        lines: list[str | RichLine] = [
-            RichLine(self._path, ["bold", MenuItem(None, lexer.join("ps", self._path))])
-        ]
-        if not self._text:
-            lines.append(
-                RichLine(
-                    "The dump does not hold this file's text, only its line numbers.", "unknown"
-                )
-            )
-        width = len(str(max(self._numbers, default=0))) + 1
-        for number in self._numbers:
-            ops = self._made.get(number, [])
-            style = phrases.HEALTH_STYLES[_line_health(ops)] if ops else "dim"
-            mark = "!" if style == "bad" else " "
-            text = self._text.get(number, "").expandtabs(4)
-            lines.append(RichLine(f"{f'L{number}':>{width}}{mark}", style) + f" {text}".rstrip())
-            lines += [" " * width + "    " + entry for entry in self._entries(ops)]
+        lines: list[str | RichLine] = [RichLine(self.path, "bold")]
+        if not self.text:
+            lines.append(RichLine("The dump lacks this file's text.", "unknown"))
+        for part in self.left_out:
+            link = MenuItem(None, _ps_link(self.path, 1, writer_options(part)))
+            lines.append("Left out, as its file differs: run " + RichLine(part.label, link))
+        width = len(f"L{max([len(self.text), *self.made])}")
+        for number, text, made in self._numbered():
+            style = phrases.HEALTH_STYLES[total_of(made).health] if made else "dim"
+            margin = RichLine(f"L{number}".rjust(width) + ("!" if style == "bad" else " "), style)
+            lines.append(margin + f" {(text or '').expandtabs(4)}".rstrip())
+            lines += [" " * (width + 4) + entry for entry in self._entries(made)]
         return text_of(lines)
 
-    def _entries(self, ops: list[Made]) -> list[RichLine]:
+    def _entries(self, made: list[Made]) -> Iterator[RichLine]:
         """The worst first, since a line may have made thousands."""
-        verb = "pt" if self._names_tensors else "ni"
-        named = [
-            (name, op)
-            for op in sorted(ops, key=lambda op: (not op.rows, _SEVERITY[op.health]))
-            for name in (op.tensors if self._names_tensors else [op.name])
-        ]
-        entries = [
-            RichLine("- ", "dim")
-            + RichLine(name, MenuItem(None, lexer.join(verb, name)))
-            + ("  " + _health(op.health) if op.rows else "")
-            for name, op in named[: self._most]
-        ]
-        omitted = len(named) - len(entries)
-        return entries + [
-            RichLine(f"(... {omitted} of {len(named)} omitted; -m shows more)", "dim")
-        ] * bool(omitted)
+        made = sorted(made, key=lambda each: (not each.tally.rows, _SEVERITY[each.tally.health]))
+        for part, name, _, tally in made[: self.most_per_line]:
+            writer = writer_options(part) if self.has_parts else ""
+            verb = "pt" if self.names_tensors and tally.rows else "ni"
+            step = "" if self.step is None else f" --step {_step_number(part, self.step)}"
+            link = MenuItem(None, lexer.join(verb, name) + writer + step)
+            entry = RichLine("- ", "dim") + RichLine(name, link)
+            entry += "  " + _health(tally.health) if tally.rows else ""
+            yield entry + RichLine(f" {writer.replace('--', '')}".rstrip(), "dim")
+        if (omitted := len(made) - self.most_per_line) > 0:
+            yield RichLine(f"(... {omitted} of {len(made)} omitted; -m shows more)", "dim")
 
 
-def _ops_by_line(
-    dump: Dump, path: str | None, step: int | None
-) -> dict[str, dict[int, list[Made]]]:
-    """In each file on its stack, an op belongs to the innermost line."""
-    made = defaultdict[str, dict[int, list[Made]]](dict)
-    for part in dump.parts:
-        graph, rollup = part.graph, Rollup.of(part, step_span(part, step))
-        places = {
-            stack: {f.file: f.line for f in part.source.stack(stack) if path in (None, f.file)}
-            for stack in set(graph.op_stacks)
-        }
-        for op, stack in enumerate(graph.op_stacks):
-            if places[stack]:
-                outputs = [t for t in graph.outputs(op) if graph.tensor_slots[t] != NO_OUTPUT]
-                tensors = [graph.tensor_names[tensor] for tensor in outputs]
-                entry = Made(
-                    graph.op_names[op],
-                    graph.op_types[op],
-                    tensors,
-                    int(rollup.rows[op]),
-                    rollup.health(op),
-                )
-                for file, line in places[stack].items():
-                    made[file].setdefault(line, []).append(entry)
-    return made
+def _step_number(part: Part, step: int) -> int:
+    """For `pt`, -1 would be the last step of its own tensor."""
+    return step if step >= 0 else int(part.table.at("step", -1)) + 1 + step
 
 
-def _line_health(ops: list[Made]) -> str | None:
-    return worst(op.health for op in ops if op.rows)
+def _json(made: Made) -> Json:
+    named = {"name": made.name, "op_type": made.op_type, "rows": made.tally.rows}
+    return named | {
+        "health": made.tally.health,
+        "run": made.part.label or None,
+        "rank": made.part.rank,
+    }
 
 
 def _health(health: str | None) -> RichLine:
@@ -257,51 +224,55 @@ def _health(health: str | None) -> RichLine:
 
 
 def _resolve(paths: list[str], wanted: str) -> str:
-    ends = [path for path in paths if f"/{path}".endswith(f"/{wanted.removeprefix('./')}")]
-    ends = [path for path in ends if owner_of(path) == owner_of(ends[0])]
-    if wanted in paths or len(ends) == 1:
-        return wanted if wanted in paths else ends[0]
-    if ends:
-        raise UserError(f"{wanted} could be any of {', '.join(ends[:6])}")
-    raise UserError(
-        f"the dump has no source file {wanted}{did_you_mean(wanted, paths) or '; see `ls`'}"
-    )
+    """A path by its end. The user's own file wins over a library's of the same name."""
+    if wanted in paths:
+        return wanted
+    end = "/" + wanted.replace("\\", "/").removeprefix("./")
+    found = [path for path in paths if ("/" + path.replace("\\", "/")).endswith(end)]
+    found = [path for path in found if owner_of(path) == owner_of(found[0])]
+    if len(found) > 1:
+        raise UserError(f"{wanted} could be any of {', '.join(found[:_MOST_NAMED])}")
+    if not found:
+        hint = did_you_mean(wanted, paths) or "; see `ls`"
+        raise UserError(f"the dump has no source file {wanted}{hint}")
+    return found[0]
 
 
 def _no_source(dump: Dump, key: str) -> Result:
-    reason = f"This dump holds no source: {dump.format} records none, or its files are missing."
+    reason = f"This {dump.format} dump holds no source lines."
     return Message([reason], {key: [], "reason": reason})
 
 
+def _ps_link(path: str, line: int, options: str = "") -> str:
+    path = f"./{path}" if path.startswith("-") else path
+    return lexer.join("ps", path, "-b", max(line, 1)) + options
+
+
 def frame_json(frame: Frame | None) -> Json | None:
-    return frame and frame._asdict()
+    return frame._asdict() if frame else None
 
 
-def frame_link(frame: Frame) -> RichLine:
-    return RichLine(str(frame), MenuItem(None, lexer.join("ps", frame.file, "-b", frame.line)))
+def frame_link(frame: Frame, options: str = "") -> RichLine:
+    if not frame.file:
+        return RichLine(f"line {frame.line} of an unknown file", "unknown")
+    return RichLine(str(frame), MenuItem(None, _ps_link(frame.file, frame.line, options)))
 
 
 def frame_line(part: Part, frame: Frame) -> RichLine:
     """The place as a link, and the text that stood there."""
     lines = part.source_lines(frame.file) or []
     text = lines[frame.line - 1].strip().expandtabs(1) if 0 < frame.line <= len(lines) else ""
-    return frame_link(frame) + f"  {text}".rstrip()
+    return frame_link(frame, writer_options(part) if part.number else "") + f"  {text}".rstrip()
 
 
-def stack_lines(part: Part, stack: list[Frame]) -> list[str | RichLine]:
-    """The user's frames, innermost first; then the others, folded by package."""
+def stack_lines(part: Part, stack: list[Frame]) -> Iterator[RichLine]:
+    """The user's frames, innermost first; then the others, folded by whose they are."""
     if not stack:
-        return [RichLine("  The dump holds no source for this op.", "unknown")]
+        yield RichLine("  The dump holds no source for this op.", "unknown")
     own = own_frames(stack)
-    lines: list[str | RichLine] = [
-        "  " + frame_line(part, frame) + RichLine(f"  (in {frame.function})", "dim")
-        for frame in reversed(own)
-    ]
-    others = [frame for frame in reversed(stack) if frame not in own]
-    for owner, frames in itertools.groupby(
-        sorted(others, key=lambda f: -f.owner), lambda f: f.owner
-    ):
-        folded = list(frames)
-        count = phrases.plural(len(folded), f"{Owner(owner).name.lower()} frame")
-        lines.append(RichLine(f"  and {count}, innermost ", "dim") + frame_link(folded[0]))
-    return lines
+    for frame in reversed(own):
+        yield "  " + frame_line(part, frame) + RichLine(f"  (in {frame.function})", "dim")
+    for owner in (Owner.LIBRARY, Owner.FRAMEWORK):
+        if folded := [frame for frame in stack if frame.owner == owner and frame not in own]:
+            count = phrases.plural(len(folded), f"{owner.name.lower()} frame")
+            yield RichLine(f"  and {count}, innermost ", "dim") + frame_link(folded[-1])

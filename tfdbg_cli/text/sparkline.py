@@ -19,7 +19,8 @@ def sparkline(values: Array, width: int) -> RichLine:
     values = np.asarray(values, np.float64)
     if len(values) > width:
         starts = np.linspace(0, len(values), max(width, 1), endpoint=False).astype(np.int64)
-        values = np.fmax.reduceat(np.where(np.isinf(values), np.inf, values), starts)
+        has_bad = np.logical_or.reduceat(np.isinf(values), starts)
+        values = np.where(has_bad, np.inf, np.maximum.reduceat(values, starts))
     is_finite = np.isfinite(values)
     heights = np.zeros(len(values), np.int64)
     heights[is_finite] = _heights(values[is_finite])

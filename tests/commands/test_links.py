@@ -1,0 +1,71 @@
+"""Whatever the graph, history and source commands print as a link, runs."""
+
+import contextlib
+import re
+
+import numpy as np
+import pytest
+
+from tests.corpus.archive import case_names
+from tests.readers.helpers import cut, only
+from tfdbg_cli.commands import lexer
+from tfdbg_cli.commands.interpreter import output, run_line
+from tfdbg_cli.commands.result import Display
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.text.ansi import link_of
+
+OPS_TRIED = 12  # Spread over a dump's graph.
+LINKS_FOLLOWED = 6  # Of each form.
+
+
+def links_in(session, line):
+    result = run_line(session, line).result
+    assert "".join(output(result, as_json=True))
+    document = result.document(Display())
+    segments = document.slice(0, document.num_lines()).font_attr_segs.values()
+    return [link.content for spans in segments for *_, attr in spans if (link := link_of(attr))]
+
+
+def spread(items, count):
+    return items[:: -(-len(items) // count) or 1]
+
+
+def walk(path, ops=OPS_TRIED, followed=LINKS_FOLLOWED):
+    session, found = Session(str(path)), []
+    names = [name for part in session.dump.parts for name in part.graph.op_names]
+    starts = ["ls", "graph", *(f"history @{row.id}" for row in spread(session.dump.rows, ops))]
+    for name in spread(list(dict.fromkeys(names)), ops):
+        verbs = ("ni -a -d -t", "li -r -c -t", "lo -r -c", "graph")
+        starts += [f"{verb} {lexer.quote(name)}" for verb in verbs]
+    for file in run_line(session, "ls").result.json()["files"][:3]:
+        starts.append(lexer.join("ps", file["file"], "-t"))
+        with contextlib.suppress(UserError):  # The last step may not have used the file.
+            found += links_in(session, lexer.join("ps", file["file"], "-t", "--step", -1))
+    found += [link for line in starts for link in links_in(session, line)]
+    assert found
+    for _ in range(2):
+        by_form = {}
+        for link in dict.fromkeys(found):
+            by_form.setdefault(tuple(re.findall(r"^\w+| -[-\w]+| @", link)), []).append(link)
+        chosen = [link for links in by_form.values() for link in spread(links, followed)]
+        found = [onward for link in chosen for onward in links_in(session, link)]
+
+
+@pytest.mark.parametrize("name", case_names("v[12]_*"))
+def test_in_every_dump(case, name):
+    walk(case(name).dump)
+
+
+@pytest.mark.parametrize("file", ["graphs", "stack_frames", "source_files", "execution"])
+def test_with_half_a_file_lost(case_copy, file):
+    dump = case_copy("v2_control_flow").dump
+    path = only(f"*.{file}", dump)
+    cut(path, path.stat().st_size // 2)
+    walk(dump)
+
+
+def test_with_names_that_look_like_commands(tmp_path):
+    names = ["a b", 'q"uote', "x > y", "-n", "@3", "w[0]", "#", "a:0", "a", "a::b"]
+    np.savez(path := tmp_path / "names.npz", **dict.fromkeys(names, np.nan))
+    walk(path)
