@@ -111,6 +111,11 @@ def test_the_slice_on_show_is_saved_as_it_is_turned(show, tmp_path):
     assert "part of the dump" in screen.run(f"save {screen.app.session.path}")
 
 
+def test_saving_from_another_tab_takes_the_selected_tensor(tmp_path):
+    Screen(NAN_LOSS).press("2", "g", "j", "j").run(f"save {tmp_path}/range.npy")
+    assert np.load(tmp_path / "range.npy").tolist() == [0, 1, 2]
+
+
 def test_a_click_puts_the_cursor_on_a_cell(show):
     assert show(counting(5, 5) + 100).click("117").status == "[3, 2] = 117"
 

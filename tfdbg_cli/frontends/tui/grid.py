@@ -252,7 +252,8 @@ class Grid(Pane):
 
         def work() -> str:
             view = open_view()
-            value = Value(plane.of_view(view) if view.size else view, "", str(view.dtype))
+            shown = plane if plane.shape == view.shape else Plane.of(view.shape)  # Not drawn yet.
+            value = Value(shown.of_view(view) if view.size else view, "", str(view.dtype))
             value.save(session, path)
             return f"Saved {phrases.shape_text(value.view.shape)} to {value.saved}"
 
