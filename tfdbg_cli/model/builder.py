@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from tfdbg_cli.model.statistics import BAD_COUNTS, Columns
 from tfdbg_cli.model.table import UNKNOWN, Stored, count_of, health_of, narrowed, occurrences
 
 Key = TypeVar("Key", bound=Hashable)
+Owner = TypeVar("Owner")
 
 
 class Interned(dict[Key, int]):
@@ -25,6 +27,9 @@ class Interned(dict[Key, int]):
     def __missing__(self, key: Key) -> int:
         self[key] = number = len(self)
         return number
+
+    def __copy__(self) -> Interned[Key]:
+        return Interned(self)
 
 
 class GraphBuilder:
@@ -48,6 +53,7 @@ class GraphBuilder:
         # By tensor.
         self.watches: dict[int, str] = {}
         self.variables: dict[int, str] = {}
+        self.elements: dict[int, int] = {}
         self.reasons: dict[int, int] = {}
         self.muted: set[int] = set()
         # By scope.
@@ -92,6 +98,7 @@ class GraphBuilder:
             "tensor.variable": _listed(self.variables, tensors, None),
             "tensor.reason": np.array(_listed(self.reasons, tensors, UNKNOWN), np.int32),
             "tensor.muted": np.isin(np.arange(len(keys)), list(self.muted)),
+            "tensor.elements": list(self.elements.items()),
             "scope.name": self.scope_names,
             "scope.parameters": _listed(self.parameters, scopes, ()),
             "scope.results": _listed(self.results, scopes, ()),
@@ -139,13 +146,29 @@ class PartBuilder:
         self.facts: dict[str, Any] = {}
         self.edge_counts: Array | None = None  # By row; see Part.edge_starts.
         self.edge_targets: Array = np.empty(0, np.int8)
+        self._settled_tensors: Array = np.empty(0, np.int64)
+
+    def fork(self) -> PartBuilder:
+        """A copy in which to draft rows that may yet change. Only the outer tables are copied."""
+        draft = forked(self)
+        draft.graph = forked(self.graph)
+        return draft
+
+    def settle(self, columns: Columns) -> None:
+        """These rows belong to the part, whether or not `finish` is given them."""
+        self._settled_tensors = self.recorded(columns)
+
+    def recorded(self, columns: Columns) -> Array:
+        """The tensors that have rows."""
+        counts = np.bincount(columns["tensor"], minlength=len(self.graph.tensors))
+        counts[self._settled_tensors] = 1
+        return np.flatnonzero(counts)
 
     def finish(self, columns: Columns) -> dict[str, Any]:
         """Rows come in execution order, with steps that never decrease."""
         count = count_of(columns)
         columns.setdefault("tensor", np.empty(0, np.int8))
-        recorded = np.flatnonzero(np.bincount(columns["tensor"]))
-        entries = self.graph.finish(recorded)
+        entries = self.graph.finish(self.recorded(columns))
         if count:
             self._complete(columns, entries["tensor.name"])
         starts = np.zeros(count + 1, np.int64)
@@ -189,6 +212,13 @@ class PartBuilder:
                 for name in BAD_COUNTS:
                     columns[name] = np.where(clean, 0, columns.get(name, np.int8(UNKNOWN)))
         columns["health"] = health_of(columns)
+
+
+def forked(owner: Owner) -> Owner:
+    """A copy with copies of its attributes."""
+    twin = copy.copy(owner)
+    vars(twin).update({name: copy.copy(value) for name, value in vars(owner).items()})
+    return twin
 
 
 def _listed(sparse: dict[int, Any], indices: range, default: Any) -> list[Any]:

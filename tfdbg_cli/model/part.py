@@ -16,7 +16,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.graph import Entry, Graph
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.source import Source
-from tfdbg_cli.model.statistics import Summary, summarize
+from tfdbg_cli.model.statistics import Columns, Summary, summarize
 from tfdbg_cli.model.table import (
     MEASURED,
     UNKNOWN,
@@ -110,6 +110,9 @@ class Part:
 
     @cached_property
     def problems(self) -> list[Problem]:
+        return self._indexed_problems()
+
+    def _indexed_problems(self) -> list[Problem]:
         stored = self.entries["problems"]
         return [Problem(self.backing.path(file), *rest) for file, *rest in stored]
 
@@ -152,12 +155,15 @@ class Part:
         return np.argsort(tensors, kind="stable"), np.concatenate([[0], np.cumsum(counts)])
 
     def value(self, row: int) -> TensorView:
+        return self.backing.value(self.location(row))
+
+    def location(self, row: int) -> Location:
         file, offset, length, piece, dtype, shape = (
             self.table.at(name, row) for name in Location._fields
         )
         lengths = tuple(self.entries["shapes"][shape])
         name = str(self.dtypes[dtype])
-        return self.backing.value(Location(self.files[file], offset, length, piece, name, lengths))
+        return Location(self.files[file], offset, length, piece, name, lengths)
 
     def source_lines(self, path: str) -> list[str] | None:
         """A source file as it was when the program ran, if the dump holds it."""
@@ -204,11 +210,14 @@ class Part:
         columns |= {"health": health_of(columns), "depth": columns.pop("depth")}
         with _NOTING:
             is_news = self.table["depth"][rows] <= depth
-            self.table.put(rows[is_news], {name: new[is_news] for name, new in columns.items()})
+            self._put(rows[is_news], {name: new[is_news] for name, new in columns.items()})
         # Damage met while measuring is not in the index, so it has to be met again next time.
         undamaged = len(self.problems) == len(self.entries["problems"])
         if undamaged and self.table.take("length", rows).sum() > 16 * _WORTH_A_THREAD:
             self.backing.remember({f"row.{name}": self.table[name] for name in MEASURED})
+
+    def _put(self, rows: Array, columns: Columns) -> None:
+        self.table.put(rows, columns)
 
     def _summarize(self, row: int, thorough: bool) -> Summary:
         dtype = str(self.dtypes[self.table.at("dtype", row)])

@@ -16,6 +16,7 @@ Entries = Mapping[str, Any]
 
 UNKNOWN = -1
 RAW = -1  # In the `piece` column: the elements lie at `offset`, little-endian and row-major.
+EXCERPT_EDGE = 3
 
 
 class Health(IntEnum):
@@ -31,6 +32,7 @@ class Stored(IntEnum):
     SUMMARY = 1
     VALUE = 2
     UNINITIALIZED = 3
+    EXCERPT = 4  # The first and last EXCERPT_EDGE elements along each axis.
 
 
 class Role(IntEnum):
@@ -75,7 +77,7 @@ DEFAULTS: dict[str, float] = {
     "depth": Depth.NONE,
     "health": Health.UNKNOWN,
     **dict.fromkeys(BAD_COUNTS + SIGN_COUNTS, UNKNOWN),
-    **dict.fromkeys((*MOMENTS, "norm", "max_abs", "fingerprint"), np.nan),
+    **dict.fromkeys((*MOMENTS, "norm", "max_abs", "sparsity", "fingerprint"), np.nan),
 }
 MEASURED = ("depth", "health", *BAD_COUNTS, *SIGN_COUNTS, *MOMENTS)
 
@@ -205,6 +207,11 @@ def occurrences(keys: Array, groups: Array) -> Array:
     counts = np.empty_like(position)
     counts[order] = position - np.maximum.accumulate(starts)
     return counts
+
+
+def default_column(name: str, count: int) -> Array:
+    """A column that no reader has filled. It takes no memory."""
+    return np.broadcast_to(_narrow_default(name), count)
 
 
 def _narrow_default(name: str) -> Array:

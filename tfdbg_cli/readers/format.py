@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+
+if TYPE_CHECKING:
+    from tfdbg_cli.model.growing import Reading
 
 
 class File(NamedTuple):
@@ -49,6 +52,25 @@ class Origin(NamedTuple):
         return os.path.join(self.folder, name)
 
 
+class StartOver(Exception):
+    """The files have changed in a way that a Scanner cannot go on from. A new one can."""
+
+
+class Scanner(ABC):
+    """Reads one part again and again as it grows, each time from where it left off."""
+
+    # These hold only what has been read and has settled, so a search may pass them by.
+    finished_folders: Collection[str] = ()
+
+    def look(self, origin: Origin) -> Origin:
+        """What `read` is to be given, from what `Format.glance` found. Equal if nothing is new."""
+        return origin
+
+    @abstractmethod
+    def read(self, origin: Origin) -> Reading:
+        """Raises StartOver, though never the first time. After any exception it is of no use."""
+
+
 class Format(ABC):
     """`find` runs at every start, so it must be light. The rest import what they need."""
 
@@ -68,6 +90,14 @@ class Format(ABC):
     @abstractmethod
     def scan(self, origin: Origin, jobs: int) -> Entries:
         """Index one part. Damage becomes a Problem and costs only the damaged records."""
+
+    def glance(self, folders: Sequence[Folder]) -> list[Origin]:
+        """As `find`, but it may leave files for `Scanner.look` to list."""
+        return self.find(folders)
+
+    def scanner(self, jobs: int) -> Scanner | None:
+        """Without one, a part that is followed is scanned whole whenever it changes."""
+        return None
 
     @abstractmethod
     def decode(self, path: str, location: Location) -> TensorView:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.dump import Dump
@@ -13,7 +13,7 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.model.table import RAW, Entries
+from tfdbg_cli.model.table import RAW
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import default_jobs
 from tfdbg_cli.readers.format import Format, Origin
@@ -32,7 +32,7 @@ def open_dump(path: str | os.PathLike[str], *, cache: bool = True, jobs: int | N
     jobs = jobs or default_jobs()
     unlisted: list[Problem] = []
     found = enumerate(search(path, unlisted))
-    parts = [open_part(format, origin, number, jobs, cache) for number, (format, origin) in found]
+    parts = [_open_part(format, origin, number, jobs, cache) for number, (format, origin) in found]
     parts[0].problems.extend(unlisted)
     dump = Dump(path, parts)
     if all(part.entries.get("unreadable") for part in parts):
@@ -40,11 +40,14 @@ def open_dump(path: str | os.PathLike[str], *, cache: bool = True, jobs: int | N
     return dump
 
 
-def open_part(format: Format, origin: Origin, number: int, jobs: int, cache: bool) -> Part:
-    files = _Files(format, origin, jobs, cache)
+def _open_part(format: Format, origin: Origin, number: int, jobs: int, cache: bool) -> Part:
+    absolute = origin._replace(folder=os.path.abspath(origin.folder))
+    scan = partial(format.scan, absolute, jobs)
+    key = f"{format.name}\n{absolute.folder}\n{origin.key}"
+    index = CachedIndex(default_folder(), key, _stamp(origin), scan) if cache else None
     return Part(
-        files.entries,
-        files,
+        scan() if index is None else index,
+        Files(format, origin, index),
         format=format.name,
         label=printable(origin.label),
         rank=origin.rank,
@@ -53,20 +56,12 @@ def open_part(format: Format, origin: Origin, number: int, jobs: int, cache: boo
     )
 
 
-class _Files:
+class Files:
     """The Backing of a part that lies in local files."""
 
-    def __init__(self, format: Format, origin: Origin, jobs: int, cached: bool) -> None:
-        self._format, self._origin = format, origin
+    def __init__(self, format: Format, origin: Origin, index: CachedIndex | None = None) -> None:
+        self._format, self._origin, self._index = format, origin, index
         self._folder = os.path.abspath(origin.folder)  # Callers may change directory later.
-
-        def scan() -> Entries:
-            return format.scan(origin._replace(folder=self._folder), jobs)
-
-        key = f"{format.name}\n{self._folder}\n{origin.key}"
-        self.entries = (
-            CachedIndex(default_folder(), key, _stamp(origin), scan) if cached else scan()
-        )
 
     def path(self, file: str) -> str:
         return os.path.normpath(self._origin.path(file))
@@ -91,8 +86,8 @@ class _Files:
         return self._format.attributes(part, op)
 
     def remember(self, columns: dict[str, Array]) -> None:
-        if isinstance(self.entries, CachedIndex):
-            self.entries.remember(columns)
+        if self._index is not None:
+            self._index.remember(columns)
 
 
 def _stamp(origin: Origin) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.errors import UserError
@@ -11,10 +11,11 @@ from tfdbg_cli.model.names import natural_key
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.arrays import Arrays
 from tfdbg_cli.readers.format import Folder, Format, Origin
+from tfdbg_cli.readers.tracer import TensorTracer
 from tfdbg_cli.readers.v1 import SessionDumps
 from tfdbg_cli.readers.v2 import DebugEvents
 
-FORMATS: tuple[Format, ...] = (DebugEvents(), SessionDumps(), Arrays())
+FORMATS: tuple[Format, ...] = (DebugEvents(), SessionDumps(), TensorTracer(), Arrays())
 
 MOST_FOLDERS = 200_000
 _NEVER_DUMPS = frozenset({"__pycache__", "__MACOSX", "node_modules", "site-packages"})
@@ -22,26 +23,35 @@ _NEVER_DUMPS = frozenset({"__pycache__", "__MACOSX", "node_modules", "site-packa
 Found = list[tuple[Format, Origin]]
 
 
-def search(path: str, problems: list[Problem]) -> Found:
-    """Raises UserError if there is nothing. Folders that cannot be read go to `problems`."""
+class NoDump(UserError):
+    """There is none at that path, though one may come."""
+
+
+def search(path: str, problems: list[Problem], passing: Collection[str] | None = None) -> Found:
+    """Folders that cannot be read go to `problems`.
+
+    Whoever follows a dump gives the folders to pass by, and gets only a glance at the others.
+    """
     try:
         path = _outside_owned_folders(path)
-        found = _in_folder(path, problems) if os.path.isdir(path) else _around_file(path)
+        found = _in_folder(path, problems, passing) if os.path.isdir(path) else _around_file(path)
     except OSError as error:
-        raise UserError(f"cannot open {error.filename or path}: {error.strerror}") from error
+        failure = NoDump if isinstance(error, FileNotFoundError) else UserError
+        raise failure(f"cannot open {error.filename or path}: {error.strerror}") from error
     if not found:
         wanted = "; ".join(format.looks_for for format in FORMATS)
         unread = f" Also, {problems[0]}." if problems else ""
-        raise UserError(f"no dump in {path}. Looked for {wanted}.{unread}")
+        raise NoDump(f"no dump in {path}. Looked for {wanted}.{unread}")
     return found
 
 
-def _in_folder(path: str, problems: list[Problem]) -> Found:
-    folders = list(_walk(path, problems))
+def _in_folder(path: str, problems: list[Problem], passing: Collection[str] | None) -> Found:
+    folders = list(_walk(path, problems, passing or ()))
     found: Found = []
     for format in FORMATS:
         if not (found and format.is_last_resort):
-            found += [(format, origin) for origin in format.find(folders)]
+            origins = format.find(folders) if passing is None else format.glance(folders)
+            found += [(format, origin) for origin in origins]
     return found
 
 
@@ -74,7 +84,7 @@ def _is_owned(name: str) -> bool:
     return any(format.owns_folder(name) for format in FORMATS)
 
 
-def _walk(top: str, problems: list[Problem]) -> Iterator[Folder]:
+def _walk(top: str, problems: list[Problem], passing: Collection[str]) -> Iterator[Folder]:
     waiting, seen = [(top, "")], set()
     while waiting:
         progress.checkpoint()
@@ -84,7 +94,7 @@ def _walk(top: str, problems: list[Problem]) -> Iterator[Folder]:
             if (status.st_dev, status.st_ino) in seen:  # A link has led back.
                 continue
             seen.add((status.st_dev, status.st_ino))
-            folder = _list(path, relative)
+            folder = _list(path, relative, passing)
         except OSError as error:
             if not relative:
                 raise
@@ -100,9 +110,10 @@ def _walk(top: str, problems: list[Problem]) -> Iterator[Folder]:
         ]
 
 
-def _list(path: str, relative: str) -> Folder:
+def _list(path: str, relative: str, passing: Collection[str] = ()) -> Folder:
     with os.scandir(path) as scan:
-        entries = sorted(scan, key=lambda entry: natural_key(entry.name))
+        entries = [entry for entry in scan if entry.path not in passing]
+    entries.sort(key=lambda entry: natural_key(entry.name))
     # A link that leads nowhere, or back to itself, is neither a file nor a folder.
     entries = [entry for entry in entries if not entry.is_symlink() or os.path.exists(entry)]
     files = [e.name for e in entries if e.is_file() and not e.name.startswith("._")]

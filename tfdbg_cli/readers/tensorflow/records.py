@@ -30,6 +30,7 @@ class Damage(NamedTuple):
     offset: int
     message: str
     is_one_record: bool  # Otherwise, how many records were lost is not known.
+    is_at_end: bool = False  # Nothing sound follows it, so a writer may yet make it whole.
 
 
 class Batch(NamedTuple):
@@ -59,29 +60,32 @@ def holds_checksum(crc: int, trailer: bytes) -> bool:
 
 def read_records(path: str, size: int, report: Report) -> list[tuple[int, bytes]]:
     """The offset and payload of every sound record, in order. For files of modest size."""
-    found = []
+    return list(each_record(path, size, report))
+
+
+def each_record(path: str, size: int, report: Report) -> Iterator[tuple[int, bytes]]:
+    """As `read_records`, one at a time."""
     for stretch in _stretches(path, size, report):
         if isinstance(stretch, Bulky):
-            record = read_bytes(path, stretch.offset, stretch.length + TRAILER)
-            found.append((stretch.offset, record))
-            continue
-        base, block, starts, lengths = stretch
-        for start, length in zip((starts + HEADER).tolist(), lengths.tolist(), strict=True):
-            found.append((base + start, block[start : start + length + TRAILER]))
-    sound = []
-    for offset, record in found:
-        payload = record[:-TRAILER]
-        if holds_checksum(crc32c(payload), record[-TRAILER:]):
-            sound.append((offset, payload))
+            found = [(stretch.offset, read_bytes(path, stretch.offset, stretch.length + TRAILER))]
         else:
-            report(Damage(offset - HEADER, BAD_CHECKSUM, True))
-    return sound
+            base, block, starts, lengths = stretch
+            spans = zip((starts + HEADER).tolist(), lengths.tolist(), strict=True)
+            found = [(base + at, block[at : at + length + TRAILER]) for at, length in spans]
+        for offset, record in found:
+            payload = record[:-TRAILER]
+            if holds_checksum(crc32c(payload), record[-TRAILER:]):
+                yield offset, payload
+            else:
+                report(Damage(offset - HEADER, BAD_CHECKSUM, True))
 
 
-def read_batches(path: str, size: int, report: Report) -> Iterator[list[Batch] | Bulky]:
+def read_batches(
+    path: str, size: int, report: Report, start: int = 0
+) -> Iterator[list[Batch] | Bulky]:
     """A few megabytes of records at a time, sorted into matrices by length."""
     waiting: list[_Stretch] = []
-    for stretch in _stretches(path, size, report):
+    for stretch in _stretches(path, size, report, start):
         if isinstance(stretch, Bulky):
             yield stretch
             continue
@@ -102,9 +106,9 @@ class _Stretch(NamedTuple):
     lengths: Array
 
 
-def _stretches(path: str, size: int, report: Report) -> Iterator[_Stretch | Bulky]:
+def _stretches(path: str, size: int, report: Report, start: int = 0) -> Iterator[_Stretch | Bulky]:
     # Reads start small and grow, so that a file of bulky records is hardly read here at all.
-    position, wanted = 0, _FIRST_READ
+    position, wanted = start, _FIRST_READ
     while position < size:
         block = read_bytes(path, position, min(wanted, size - position))
         starts, lengths = _walk(block)
@@ -119,7 +123,7 @@ def _stretches(path: str, size: int, report: Report) -> Iterator[_Stretch | Bulk
         if length is None and len(block) >= HEADER:
             position, wanted = _skip_damage(path, position, size, report), _FIRST_READ
         elif length is None or position + HEADER + length + TRAILER > size:
-            report(Damage(position, "the last record is cut short", True))
+            report(Damage(position, "the last record is cut short", True, True))
             return
         elif length > BULKY:
             yield Bulky(position + HEADER, length)
@@ -127,7 +131,7 @@ def _stretches(path: str, size: int, report: Report) -> Iterator[_Stretch | Bulk
         elif len(starts) or wanted < HEADER + length + TRAILER:
             wanted = max(wanted, HEADER + length + TRAILER)
         else:
-            report(Damage(position, "the file shrank while it was read", False))
+            report(Damage(position, "the file shrank while it was read", False, True))
             return
 
 
@@ -184,7 +188,7 @@ def _skip_damage(path: str, start: int, size: int, report: Report) -> int:
     lost = read_bytes(path, start + HEADER, min(max(resume - start - HEADER, 0), _BLOCK_BYTES))
     is_one_record = holds_checksum(crc32c(lost[:-TRAILER]), lost[-TRAILER:])
     message = f"a record's header is damaged; {resume - start:,} bytes were skipped"
-    report(Damage(start, message, is_one_record))
+    report(Damage(start, message, is_one_record, resume == size))
     return resume
 
 

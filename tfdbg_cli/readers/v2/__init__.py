@@ -11,7 +11,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.readers.format import File, Folder, Format, Origin
+from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.readers.tensorflow.wire import Rule, carve
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -35,6 +35,11 @@ class DebugEvents(Format):
         from tfdbg_cli.readers.v2.scan import scan
 
         return scan(origin, jobs)
+
+    def scanner(self, jobs: int) -> Scanner:
+        from tfdbg_cli.readers.v2.growing import GrowingFileSet
+
+        return GrowingFileSet(jobs)
 
     def decode(self, path: str, location: Location) -> TensorView:
         from tfdbg_cli.readers.v2.values import decode

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from tfdbg_cli.model.builder import Interned, PartBuilder
+from tfdbg_cli.model.builder import GraphBuilder, Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.source import Frame
@@ -16,6 +15,7 @@ from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import UNKNOWN, occurrences, scatter
 from tfdbg_cli.readers.v2.events import Events
 from tfdbg_cli.readers.v2.functions import Function, Functions
+from tfdbg_cli.readers.v2.history import History
 from tfdbg_cli.readers.v2.stacks import Stacks
 
 SCOPE = "eager"
@@ -34,10 +34,11 @@ _MARKS_A_STEP = re.compile(r"Assign.*|Resource(Apply|Sparse|Scatter).*|.*Grad|It
 class Executions:
     """Arrays by execution, unless their names say otherwise."""
 
-    def __init__(
-        self, events: Events, stacks: Stacks, functions: Functions, builder: PartBuilder
-    ) -> None:
-        self._events, self._builder, self._functions = events, builder, functions
+    _places: Array  # By row, as are the tensors. Both are known once `rows` has been called.
+    _tensors: Array
+
+    def __init__(self, events: Events, stacks: Stacks, functions: Functions) -> None:
+        self._events, self._functions = events, functions
         self._templates = [event.execution for event in events.templates]
         self._types = [str(template.type) for template in self._templates]
         self._stacks = [stacks.number(t.location.frame_ids) for t in self._templates]
@@ -102,20 +103,27 @@ class Executions:
         hands_on &= ~self._is(_MAKES_HANDLE)[producers]
         return len(set(turns[consumers[hands_on]].tolist())) >= half
 
-    def rows(self, steps: Array) -> tuple[Columns, Array, Array]:
-        """The columns; then each row's number of inputs, and all inputs as edge targets."""
+    def rows(
+        self, steps: Array, places: Array, graph: GraphBuilder, history: History
+    ) -> tuple[Columns, Array, Array]:
+        """The columns; then each row's number of inputs, and all inputs as edge targets.
+
+        `places` says where in the part each row will stand.
+        """
         if not len(self):
             return {}, np.empty(0, np.int8), np.empty(0, np.int8)
-        graph, owners = self._builder.graph, self.row_owners
-        scope = graph.add_scope(SCOPE)
-        ops, first_runs = self._name_ops(steps, scope)
+        if history.scope is None:
+            history.scope = graph.add_scope(SCOPE)
+        owners, scope = self.row_owners, history.scope
+        ops, first_runs = self._name_ops(steps, graph, scope, history)
         slots = np.arange(len(owners)) - self._first_rows[owners]
         slots[~self._row_has_output] = NO_OUTPUT
         width = int(slots.max()) + 2
         keys, codes = np.unique(ops[owners] * width + slots + 1, return_inverse=True)
         numbers = [graph.tensors[key // width, key % width - 1] for key in keys.tolist()]
+        self._places, self._tensors = places, np.array(numbers)[codes]
         columns = {
-            "tensor": np.array(numbers)[codes],
+            "tensor": self._tensors,
             "hidden": (~self._row_has_output).astype(np.int8),
             "step": steps[owners],
             "time": self.times[owners],
@@ -124,18 +132,25 @@ class Executions:
         }
         self._enter_values(columns)
 
-        targets = self._edge_targets(scope)
+        targets, input_tensors = self._edges(graph, scope, history)
         counts = np.bincount(self._input_owners, minlength=len(self))
         starts = np.cumsum(counts) - counts
-        input_tensors = np.where(targets < 0, ~targets, columns["tensor"][np.maximum(targets, 0)])
         for op, run in first_runs.items():
             graph.inputs[op] = input_tensors[starts[run] : starts[run] + counts[run]].tolist()
         row_counts = counts[owners]
         shifts = np.repeat(starts[owners] - (np.cumsum(row_counts) - row_counts), row_counts)
         return columns, row_counts, targets[np.arange(len(shifts)) + shifts]
 
-    def _name_ops(self, steps: Array, scope: int) -> tuple[Array, dict[int, int]]:
-        """The op of each execution, and the first execution of each op.
+    def enter_outputs(self, history: History) -> None:
+        """So that later executions find the rows that these made."""
+        if len(self):
+            made = self._row_has_output
+            history.add_outputs(self._row_ids[made], self._places[made], self._tensors[made])
+
+    def _name_ops(
+        self, steps: Array, graph: GraphBuilder, scope: int, history: History
+    ) -> tuple[Array, dict[int, int]]:
+        """The op of each execution, and the first execution of each op that is new.
 
         An op is the nth of its type in a visit to a line, so it is the same in every step. A line
         reached by several call paths in a step has ops for each. Coming back to it is an iteration.
@@ -154,29 +169,35 @@ class Executions:
         namesake = (route * len(sites) + site) * (int(ordinal.max()) + 1) + ordinal
         keys = namesake * len(variants) + variant
         _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
-        graph, taken, names = self._builder.graph, Counter[str](), dict[int, str]()
         ops, first_runs = np.empty(len(firsts), np.int64), {}
-        titles = list(map(self._title, range(len(self._templates))))
-        for code in np.argsort(firsts).tolist():
-            template = self.templates[firsts[code]]
-            title, key = titles[template], int(namesake[firsts[code]])
-            if key not in names:
-                names[key] = f"{title}_{taken[title]}" if taken[title] else title
-                taken[title] += 1
-            ops[code] = op = graph.add_op(names[key], self._types[template], scope)
-            graph.stacks[op], first_runs[op] = self._stacks[template], int(firsts[code])
-        self._link_callees(ops[codes])
+        titles, site_keys = list(map(self._title, range(len(self._templates)))), list(sites)
+        order = np.argsort(firsts)
+        traits = (
+            column[firsts[order]].tolist() for column in (self.templates, route, site, ordinal)
+        )
+        for code, template, arrival, place, nth in zip(order.tolist(), *traits, strict=True):
+            name_key, op_type = (arrival, site_keys[place], nth), self._types[template]
+            if name_key not in history.names:
+                title, taken = titles[template], history.namesakes[titles[template]]
+                history.names[name_key] = f"{title}_{taken}" if taken else title
+                history.namesakes[title] += 1
+            op_key = name_key, op_type, lines[template]
+            if (op := history.ops.get(op_key)) is None:
+                op = history.ops[op_key] = graph.add_op(history.names[name_key], op_type, scope)
+                graph.stacks[op], first_runs[op] = self._stacks[template], int(firsts[code])
+            ops[code] = op
+        self._link_callees(ops[codes], graph)
         return ops[codes], first_runs
 
-    def _link_callees(self, ops: Array) -> None:
+    def _link_callees(self, ops: Array, graph: GraphBuilder) -> None:
         """Calls from one line may run several traces of a function."""
         calls = np.flatnonzero(self.is_call)
         for op, template in dict.fromkeys(
             zip(ops[calls].tolist(), self.templates[calls].tolist(), strict=True)
         ):
-            scopes = self._builder.graph.callees.setdefault(op, [])
+            scopes = graph.callees.setdefault(op, [])
             if (callee := self.callees[template]) and callee.scope not in scopes:
-                scopes.append(callee.scope)
+                graph.callees[op] = [*scopes, callee.scope]  # A fork shares the old list.
 
     def _title(self, template: int) -> str:
         if call := _CALL.fullmatch(self._types[template]):
@@ -208,18 +229,26 @@ class Executions:
         )
         return np.where(found, rows, UNKNOWN)
 
-    def _edge_targets(self, scope: int) -> Array:
-        """Each tensor from outside becomes one Placeholder, numbered by its first use."""
-        graph, is_outside = self._builder.graph, self._input_rows < 0
-        _, firsts, codes = np.unique(
+    def _edges(self, graph: GraphBuilder, scope: int, history: History) -> tuple[Array, Array]:
+        """For each input, its target and its tensor.
+
+        Each tensor from outside becomes one Placeholder, numbered by its first use.
+        """
+        targets, tensors = history.producers(self._input_ids)
+        is_near = (targets < 0) & (self._input_rows >= 0)
+        rows = self._input_rows[is_near]
+        targets[is_near], tensors[is_near] = self._places[rows], self._tensors[rows]
+        is_outside, known = targets < 0, history.outsiders
+        ids, firsts, codes = np.unique(
             self._input_ids[is_outside], return_index=True, return_inverse=True
         )
-        names = [f"additional_input_{number}" for number in range(len(firsts))]
+        new = [id for id in ids[np.argsort(firsts)].tolist() if id not in known]
+        names = [f"additional_input_{len(known) + number}" for number in range(len(new))]
         ops = graph.add_ops(names, ["Placeholder"] * len(names), scope)
-        tensors = np.array([graph.tensors[op, 0] for op in ops], np.int64)
-        targets = self._input_rows.copy()
-        targets[is_outside] = ~tensors[np.argsort(np.argsort(firsts))[codes]]
-        return targets
+        known.update(zip(new, [graph.tensors[op, 0] for op in ops], strict=True))
+        tensors[is_outside] = np.array(list(map(known.__getitem__, ids.tolist())), np.int64)[codes]
+        targets[is_outside] = ~tensors[is_outside]
+        return targets, tensors
 
     def _enter_values(self, columns: Columns) -> None:
         stored = dict(self._events.tensors)

@@ -50,6 +50,24 @@ class Events:
     def __len__(self) -> int:
         return len(self.records.get("record", ()))
 
+    def followed_by(self, later: Events) -> Events:
+        if not len(self) or not len(later):
+            return self if len(self) else later
+        pairs = {name: [dict(getattr(each, name)) for each in (self, later)] for name in _TABLES}
+        return Events(later.templates, **{name: _in_file_order(pairs[name]) for name in _TABLES})
+
+    def split(self, count: int) -> tuple[Events, Events]:
+        """So many records, and the rest."""
+        if count in (0, len(self)):
+            return (self, Events(self.templates)) if count else (Events(self.templates), self)
+        head, rest = Events(self.templates), Events(self.templates)
+        for name in _TABLES:
+            if table := getattr(self, name):
+                cut = np.count_nonzero(table["record"] < self.records["record"][count])
+                setattr(head, name, {key: column[:cut] for key, column in table.items()})
+                setattr(rest, name, {key: column[cut:].copy() for key, column in table.items()})
+        return head, rest
+
 
 _TABLES = ("records", "inputs", "outputs", "tensors")
 _Chunks = dict[str, list[Columns]]
@@ -61,11 +79,12 @@ class EventReader:
     def __init__(self, kind: str, builder: PartBuilder, report: Report) -> None:
         self._kind, self._builder, self._report = kind, builder, report
         self._templates = Templates(_PLAN)
-        self._blocks: _Chunks = {name: [] for name in _TABLES}
+        self._blocks: _Chunks = {}
 
-    def read(self, path: str, size: int, advance: Advance, jobs: int) -> Events:
-        bulky = []
-        for found in read_batches(path, size, self._report):
+    def read(self, path: str, start: int, size: int, advance: Advance, jobs: int) -> Events:
+        """Templates keep their numbers from one read to the next."""
+        bulky, self._blocks = [], {name: [] for name in _TABLES}
+        for found in read_batches(path, size, self._report, start):
             if isinstance(found, Bulky):
                 bulky.append(found)
                 continue

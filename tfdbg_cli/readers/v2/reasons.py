@@ -41,7 +41,7 @@ def explain(columns: Columns, found_modes: set[int], dropped: bool, builder: Par
     by_stored[Stored.SUMMARY] = builder.reasons[kept] if mode in _KEEPS else UNKNOWN
     stored = columns.get("stored", np.zeros(len(columns["tensor"]), np.int8))
     columns["reason"] = by_stored[stored]
-    _explain_unrecorded(set(np.flatnonzero(np.bincount(columns["tensor"])).tolist()), mode, builder)
+    _explain_unrecorded(set(builder.recorded(columns).tolist()), mode, builder)
 
 
 def _passes_over(mode: Mode) -> str:

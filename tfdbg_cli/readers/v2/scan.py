@@ -2,78 +2,141 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.builder import Interned, PartBuilder
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import UNKNOWN, Entries, count_of, join, narrowed, reorder
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow.tensors import DTYPES
-from tfdbg_cli.readers.v2 import losses
 from tfdbg_cli.readers.v2.eager import Executions
 from tfdbg_cli.readers.v2.events import Events
 from tfdbg_cli.readers.v2.files import EXECUTIONS, TRACES, FileSet
 from tfdbg_cli.readers.v2.functions import Functions
+from tfdbg_cli.readers.v2.history import History
+from tfdbg_cli.readers.v2.losses import Losses
 from tfdbg_cli.readers.v2.reasons import explain
 from tfdbg_cli.readers.v2.stacks import Stacks
-from tfdbg_cli.readers.v2.timeline import Traces, build_timeline
+from tfdbg_cli.readers.v2.steps import Rhythm
+from tfdbg_cli.readers.v2.timeline import Timeline, Traces, build_timeline
 from tfdbg_cli.readers.v2.values import mode_of
 
 
 def scan(origin: Origin, jobs: int) -> Entries:
-    builder = PartBuilder()
-    builder.dtypes.update((name, code) for code, name in enumerate(DTYPES))
     with progress.task("Indexing", sum(file.size for file in origin.files)) as advance:
-        files = FileSet(origin, builder, advance, jobs)
+        assembler = Assembler(origin, advance, jobs)
+        eager, traced = assembler.files.columns(EXECUTIONS), assembler.files.columns(TRACES)
+    stretch, builder = assembler.arrange(eager, traced), assembler.builder
+    del traced
+    return assembler.finish([assembler.rows(stretch, builder, History(), Counts())], builder)
+
+
+class Stretch(NamedTuple):
+    """The records of some whole steps, in order."""
+
+    executions: Executions
+    traces: Columns
+    timeline: Timeline
+
+
+class Counts(NamedTuple):
+    """The rows that came before a stretch."""
+
+    traced: int = 0
+    eager: int = 0
+
+
+class Piece(NamedTuple):
+    """The rows of a stretch."""
+
+    columns: Columns
+    edge_counts: Array
+    edge_targets: Array
+
+
+class Assembler:
+    """Reads the program once, and then makes rows of any stretch of the run."""
+
+    def __init__(self, origin: Origin, advance: progress.Advance, jobs: int) -> None:
+        self.builder = builder = PartBuilder()
+        builder.dtypes.update((name, code) for code, name in enumerate(DTYPES))
+        self.files = files = FileSet(origin, builder, advance, jobs)
         for event in files.events("metadata"):
             builder.facts |= {"tensorflow": event.metadata.version, "run_id": event.metadata.run_id}
-        stacks = Stacks(files, builder)
-        functions = Functions(files, stacks, builder)
-        eager_events, trace_events = files.columns(EXECUTIONS), files.columns(TRACES)
-    modes = {mode_of(event) for event in eager_events.templates + trace_events.templates}
+        self._stacks = Stacks(files, builder)
+        self._functions = Functions(files, self._stacks, builder)
+        self.losses = Losses(files, self._stacks, self._functions)
+        self.modes: set[int] = set()
+        self._sites = Interned[object]()
+        # By a trace's template.
+        self._tensors: list[int] = []
+        self._devices: list[int] = []
+        self._scopes: list[int] = []
 
-    eager_frames = stacks.unused_frames()
-    executions = Executions(eager_events, stacks, functions, builder)
-    trace_rows = _trace_rows(trace_events, functions, builder)
-    scope_of = np.array([builder.graph.scopes[key[0]] for key in builder.graph.tensors], np.int32)
-    traces = Traces(trace_rows["tensor"], trace_rows["time"], scope_of)
-    timeline = build_timeline(executions, traces, {f.scope: f for f in functions.by_id.values()})
-    losses.report_missing_context(files, stacks, functions)
-    is_orphaned = losses.has_orphaned_frames(files, stacks, eager_frames, executions)
-    dropped = losses.report_dropped_records(
-        files, executions, traces, timeline.traces_before, is_orphaned
-    )
-    del traces
+    def arrange(self, eager: Events, traced: Events, rhythm: Rhythm | None = None) -> Stretch:
+        """With a `rhythm`, the events go on from the start of a step that was found by it."""
+        self.modes |= {mode_of(event) for event in eager.templates + traced.templates}
+        executions, rows = self.executions(eager), self._trace_rows(traced)
+        scope_of = np.full(max(self._tensors, default=0) + 1, UNKNOWN, np.int32)
+        scope_of[self._tensors] = self._scopes
+        traces = Traces(rows["tensor"], rows["time"], scope_of)
+        functions = {function.scope: function for function in self._functions.by_id.values()}
+        timeline = build_timeline(executions, traces, functions, self._sites, rhythm)
+        self.losses.examine(executions, traces, timeline.traces_before)
+        return Stretch(
+            executions, rows, timeline._replace(trace_steps=narrowed(timeline.trace_steps))
+        )
 
-    trace_rows["step"] = narrowed(timeline.trace_steps)
-    eager_rows, edge_counts, edge_targets = executions.rows(timeline.execution_steps)
-    # The two files grow apart, so each numbers its own rows: traces even, executions odd.
-    for odd, (suffix, rows) in enumerate(((TRACES, trace_rows), (EXECUTIONS, eager_rows))):
-        rows["serial"] = np.arange(odd, 2 * count_of(rows), 2, dtype=np.int32)
-        rows["file"] = np.array(builder.files[files.name(suffix)], np.int8)
-    places = timeline.traces_before[executions.row_owners] + np.arange(len(executions.row_owners))
-    columns = _interleave(trace_rows, eager_rows, places)
-    builder.edge_counts = np.zeros(count_of(columns), np.int32)
-    builder.edge_counts[places] = edge_counts
-    is_row = edge_targets >= 0
-    edge_targets[is_row] = places[edge_targets[is_row]]
-    builder.edge_targets = edge_targets
-    explain(columns, modes, dropped, builder)
-    return builder.finish(columns)
+    def executions(self, events: Events) -> Executions:
+        return Executions(events, self._stacks, self._functions)
 
+    def rows(
+        self, stretch: Stretch, builder: PartBuilder, history: History, before: Counts
+    ) -> Piece:
+        """The eager ops enter `builder` and `history`. The stretch's columns are used up."""
+        executions, trace_rows, timeline = stretch
+        trace_rows["step"] = timeline.trace_steps
+        owners = executions.row_owners
+        places = timeline.traces_before[owners] + np.arange(len(owners))
+        eager_rows, counts, targets = executions.rows(
+            timeline.execution_steps, places + sum(before), builder.graph, history
+        )
+        # The two files grow apart, so each numbers its own rows: traces even, executions odd.
+        for odd, (suffix, rows) in enumerate(((TRACES, trace_rows), (EXECUTIONS, eager_rows))):
+            first = 2 * before[odd] + odd
+            rows["serial"] = np.arange(first, first + 2 * count_of(rows), 2, dtype=np.int32)
+            rows["file"] = np.array(builder.files[self.files.name(suffix)], np.int8)
+        columns = _interleave(trace_rows, eager_rows, places)
+        edge_counts = np.zeros(count_of(columns), np.int32)
+        edge_counts[places] = counts
+        return Piece(columns, edge_counts, targets)
 
-def _trace_rows(events: Events, functions: Functions, builder: PartBuilder) -> Columns:
-    columns, traces = events.records, [event.trace for event in events.templates]
-    columns.pop("record", None)
-    templates = columns.pop("template", np.empty(0, np.int8))
-    tensors = [functions.traced_tensor(trace) for trace in traces]
-    devices = [builder.devices[trace.device] if trace.device else UNKNOWN for trace in traces]
-    columns["tensor"] = narrowed(np.array(tensors, np.int32))[templates]
-    columns["device"] = narrowed(np.array(devices, np.int32))[templates]
-    columns.setdefault("time", np.empty(0))
-    return columns
+    def finish(self, pieces: Sequence[Piece], builder: PartBuilder) -> Entries:
+        columns, builder.edge_counts, builder.edge_targets = pieces[0]
+        if pieces[1:]:
+            chunks, counts, targets = zip(*pieces, strict=True)
+            columns = join(chunks)
+            builder.edge_counts, builder.edge_targets = map(np.concatenate, (counts, targets))
+        explain(columns, self.modes, self.losses.report(builder.problems), builder)
+        return builder.finish(columns)
+
+    def _trace_rows(self, events: Events) -> Columns:
+        for event in events.templates[len(self._tensors) :]:
+            trace = event.trace
+            self._tensors.append(self._functions.traced_tensor(trace))
+            self._scopes.append(self._functions.function(trace.graph_id).scope)
+            self._devices.append(self.builder.devices[trace.device] if trace.device else UNKNOWN)
+        columns = {name: column for name, column in events.records.items() if name != "record"}
+        templates = columns.pop("template", np.empty(0, np.int8))
+        columns["tensor"] = narrowed(np.array(self._tensors, np.int32))[templates]
+        columns["device"] = narrowed(np.array(self._devices, np.int32))[templates]
+        columns.setdefault("time", np.empty(0))
+        return columns
 
 
 def _interleave(traces: Columns, eager: Columns, places: Array) -> Columns:

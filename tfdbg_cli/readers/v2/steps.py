@@ -8,6 +8,7 @@ most of the program's work in between.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,24 +20,47 @@ _LEAST_COVERAGE = 0.5
 _NEARLY_BEST = 0.8
 
 
-def infer_steps(sites: Array, traced: Array, is_inner_loop: Callable[[Array], bool]) -> Array:
-    """The step of each event. `traced` counts the rows that a call left, and is 0 for an op.
+class Rhythm(NamedTuple):
+    """How a run divides into steps. The anchor is a site that occurs once in each."""
 
-    `is_inner_loop` may veto a division, given each event's turn, or -1 before the first.
+    anchor: int
+    opener: int  # The site that a step begins with.
+    lead: int  # How often the opener occurs up to the anchor.
+    first_step: int = 0  # Any other says that the events begin just where this step does.
+
+    def turns(self, sites: Array) -> Array:
+        """The step of each event, or -1 before the first."""
+        anchors, openers = (
+            np.flatnonzero(sites == self.anchor),
+            np.flatnonzero(sites == self.opener),
+        )
+        reached = np.searchsorted(openers, anchors, "right")
+        starts = np.append(0, openers)[np.maximum(reached - self.lead + 1, 0)]
+        starts[1:] = np.maximum(starts[1:], anchors[:-1] + 1)
+        turns = np.searchsorted(starts, np.arange(len(sites)), "right").astype(np.int32) - 1
+        return np.maximum(turns, 0) + self.first_step if self.first_step else turns
+
+
+def find_rhythm(
+    sites: Array, traced: Array, is_inner_loop: Callable[[Array], bool]
+) -> Rhythm | None:
+    """`traced` counts the rows that each event left as a call, and is 0 for an op.
+
+    `is_inner_loop` may veto a division, given each event's turn.
     """
     if not len(sites):
-        return np.empty(0, np.int32)
+        return None
     run = _Run(sites, traced)
     if (anchor := run.dominant_function()) is not None:
-        return np.maximum(run.turns(anchor), 0)
+        return run.rhythm(anchor)
     coverage = {site: run.coverage(site) for site in run.candidates()}
     best = max(coverage.values(), default=0.0)
     for site, covered in coverage.items():  # The finest division comes first.
         if covered >= max(_LEAST_COVERAGE, _NEARLY_BEST * best):
-            turns = run.turns(site)
-            if not is_inner_loop(turns):
-                return np.maximum(turns, 0)
-    return np.zeros(len(sites), np.int32)
+            rhythm = run.rhythm(site)
+            if not is_inner_loop(rhythm.turns(sites)):
+                return rhythm
+    return None
 
 
 class _Run:
@@ -76,13 +100,9 @@ class _Run:
         returns = np.bincount(self._sorted_sites[1:][comes_back], minlength=len(self._counts))
         return np.asarray(np.minimum(returns / (self._counts[anchor] - 1), 1))
 
-    def turns(self, anchor: int) -> Array:
+    def rhythm(self, anchor: int) -> Rhythm:
         """The anchor may lie anywhere in the loop. A turn begins where the first one did."""
-        anchors = np.flatnonzero(self._sites == anchor)
-        is_regular = self._recurrence(anchor) > _NEARLY_BEST
-        first = int(is_regular[self._sites].argmax())
-        openers = np.flatnonzero(self._sites == self._sites[first])
-        reached = np.searchsorted(openers, anchors, "right")
-        starts = openers[reached - reached[0]]
-        starts[1:] = np.maximum(starts[1:], anchors[:-1] + 1)
-        return np.searchsorted(starts, np.arange(len(self._sites)), "right").astype(np.int32) - 1
+        sites, is_regular = self._sites, self._recurrence(anchor) > _NEARLY_BEST
+        opener = int(sites[is_regular[sites].argmax()])
+        lead = np.count_nonzero(sites[: (sites == anchor).argmax() + 1] == opener)
+        return Rhythm(anchor, opener, int(lead))

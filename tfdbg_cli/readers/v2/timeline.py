@@ -10,7 +10,7 @@ from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.readers.v2.eager import Executions
 from tfdbg_cli.readers.v2.functions import Function
-from tfdbg_cli.readers.v2.steps import infer_steps
+from tfdbg_cli.readers.v2.steps import Rhythm, find_rhythm
 
 
 class Traces(NamedTuple):
@@ -23,15 +23,19 @@ class Timeline(NamedTuple):
     traces_before: Array  # By execution: how many traces precede it.
     execution_steps: Array
     trace_steps: Array
+    rhythm: Rhythm | None
 
 
 def build_timeline(
-    executions: Executions, traces: Traces, functions: dict[int, Function]
+    executions: Executions,
+    traces: Traces,
+    functions: dict[int, Function],
+    numbers: Interned[object],
+    rhythm: Rhythm | None,
 ) -> Timeline:
-    """`functions` goes by scope."""
+    """`functions` goes by scope, and `numbers` by site. Without a rhythm, one is looked for."""
     # A call is recorded when it returns, and so after its own traces.
     ends = np.searchsorted(_never_back(traces.times), _never_back(executions.times), "right")
-    numbers = Interned[object]()
     sites = executions.sites(numbers)
     unrecorded = _unrecorded_calls(executions, ends, traces, functions)
     places = np.searchsorted(ends, [end for end, _ in unrecorded], "right")
@@ -43,10 +47,14 @@ def build_timeline(
 
     traced = np.zeros(len(sites), np.int64)
     traced[is_call] = np.diff(ends[is_call], prepend=0)
-    steps = infer_steps(sites, traced, lambda turns: executions.is_inner_loop(turns[is_recorded]))
+    rhythm = rhythm or find_rhythm(
+        sites, traced, lambda turns: executions.is_inner_loop(turns[is_recorded])
+    )
+    steps = np.maximum(rhythm.turns(sites), 0) if rhythm else np.zeros(len(sites), np.int32)
+    last = steps[-1] if len(steps) else rhythm.first_step if rhythm else 0
     gaps = np.diff(ends, prepend=0, append=len(traces.tensors))
-    trace_steps = np.repeat(np.append(steps, steps[-1] if len(steps) else 0).astype(np.int32), gaps)
-    return Timeline(ends[is_recorded], steps[is_recorded], trace_steps)
+    trace_steps = np.repeat(np.append(steps, last).astype(np.int32), gaps)
+    return Timeline(ends[is_recorded], steps[is_recorded], trace_steps, rhythm)
 
 
 def _never_back(times: Array) -> Array:
