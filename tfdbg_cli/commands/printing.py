@@ -20,6 +20,8 @@ from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import MenuItem, RichLine
 
+_FIGURES = ("norm", "max_abs", "sparsity")  # Those that some writers keep in place of a value.
+
 
 @command("pt", "print_tensor")
 @click.argument("tensor", type=TENSOR)
@@ -101,21 +103,25 @@ class Held(Result):
     def _explanation(self) -> str:
         if self.row.stored == Stored.UNINITIALIZED:
             return "Uninitialized tensor: it had no value yet."
-        return f"No value is stored. {self.row.reason or ''}".strip()
+        lack = "Only a part" if self.row.stored == Stored.EXCERPT else "No value"
+        return f"{lack} is stored. {self.row.reason or ''}".strip()
 
     def json(self) -> Json:
         held = {"summary": asdict(self.row.summary()), "values": None, "reason": self._explanation}
-        held |= {name: self.row.field(name) for name in ("norm", "max_abs")}
+        held |= {name: self.row.field(name) for name in _FIGURES}
+        if excerpt := self.row.excerpt():
+            held["excerpt"] = dict(zip(("indices", "values"), excerpt, strict=True))
         return self.row.record() | held
 
     def document(self, display: Display) -> Document:
         from tfdbg_cli.text.tensor import summary_lines, tensor_heading
+        from tfdbg_cli.text.tensor.excerpt import excerpt_lines
 
         row, summary = self.row, self.row.summary()
         text = tensor_heading(
             self.label, row.dtype or phrases.UNKNOWN, phrases.shape_text(row.shape)
         )
-        figures = {name: row.field(name) for name in ("size", "norm", "max_abs")}
+        figures = {name: row.field(name) for name in ("size", *_FIGURES)}
         known = [
             f"  {name}: {phrases.number_text(n)}" for name, n in figures.items() if n is not None
         ]
@@ -124,6 +130,8 @@ class Held(Result):
             text.append("Numeric summary:")
             text.extend(summary_lines(summary, None))
             text.append("")
+        if excerpt := row.excerpt():
+            text.extend(text_of([*excerpt_lines(*excerpt, display.width), ""]))
         text.append(self._explanation)
         return text
 

@@ -27,7 +27,7 @@ COUNTS = (
     *BAD_COUNTS,
     *SIGN_COUNTS,
 )
-MEASURES = ("time", "min", "max", "mean", "std", "norm", "max_abs")
+MEASURES = ("time", "min", "max", "mean", "std", "norm", "max_abs", "sparsity")
 
 # How deeply a stored value must be read for a field. None: only as far as its health needs.
 NEEDS: dict[str, Depth | None] = {

@@ -14,7 +14,7 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part, Shape
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import BAD_COUNTS, MOMENTS, SIGN_COUNTS, Summary
-from tfdbg_cli.model.table import UNKNOWN, Depth, Stored
+from tfdbg_cli.model.table import EXCERPT_EDGE, UNKNOWN, Depth, Stored
 from tfdbg_cli.model.view import TensorView
 
 Value = TypeVar("Value")
@@ -111,6 +111,14 @@ class Row:
     def value(self) -> Array:
         """The whole value, as a NumPy array of the caller's own."""
         return np.array(self.view().read())
+
+    def excerpt(self) -> tuple[list[list[int]], Array] | None:
+        """If only the ends of each axis were kept: their indices by axis, and the elements."""
+        if self.stored != Stored.EXCERPT:
+            return None
+        axes = (range(length or 0) for length in self.shape or ())
+        ends = [sorted({*axis[:EXCERPT_EDGE], *axis[-EXCERPT_EDGE:]}) for axis in axes]
+        return ends, self.part.value(self.index).read()
 
     def summary(self, *, thorough: bool = True) -> Summary:
         """What is known of the elements, measured from the value if there is one."""

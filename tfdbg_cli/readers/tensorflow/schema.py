@@ -53,6 +53,10 @@ _MESSAGES = {
     "CodePlace": "2 line int32, 6 file int64, 7 function int64",
     "SentFiles": "1 files bytes*",
     "SentFile": "2 path string, 5 lines bytes*",
+    "TracerReport": "1 config TracerConfig, 2 graph GraphDef, 3 tensors TracerEntry*",
+    "TracerConfig": "2 device string, 3 mode string, 9 signatures string*",
+    "TracerEntry": "1 name string, 2 tensor TracedTensor",
+    "TracedTensor": "2 cache_index int32, 4 is_traced bool, 5 explanation string",
     # enable_dump_debug_info
     "DebugEvent": """1 wall_time double, 3 metadata Metadata, 4 source SourceFile,
         6 frame StackFrame, 7 op OpCreation, 8 graph DebuggedGraph, 9 execution Execution,
