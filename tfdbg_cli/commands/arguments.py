@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from tfdbg_cli.commands.result import Result
-from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.dump import Dump, narrow
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.view import Index, TensorView
@@ -83,8 +83,11 @@ class Pick(NamedTuple):
 
     def rows(self, dump: Dump, name: str) -> Rows:
         """At least one row."""
-        rows = dump.find(
-            name, step=self.step, iteration=self.iteration, run=self.run, rank=self.rank
+        return self.among(dump.find(name), name)
+
+    def among(self, rows: Rows, name: str) -> Rows:
+        rows = narrow(
+            rows, name, step=self.step, iteration=self.iteration, run=self.run, rank=self.rank
         )
         if self.number is None:
             return rows

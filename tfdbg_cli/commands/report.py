@@ -183,9 +183,8 @@ class _Writer:
         if finding.index:
             link = MenuItem(None, f"pt @{row.id}")
             where = RichLine(phrases.index_text(finding.index), link)
-            lines += self._titled(
-                "  first at", [where + f" of {row.dtype} {phrases.shape_text(row.shape)}"]
-            )
+            whole = " ".join(filter(None, (row.dtype, phrases.shape_text(row.shape))))
+            lines += self._titled("  first at", [where + f" of {whole}"])
         lines += self._titled(
             "  inputs", list(map(_operand_line, finding.operands[:_MOST_OPERANDS]))
         )

@@ -6,7 +6,7 @@ from tfdbg_cli.readers.tracer.report import Report
 
 NOT_RUN = "not-traced-not-in-exec-path"
 NOT_WRITTEN = (
-    "The tracer wrote nothing for it in this step: its branch was not taken, its loop never ran, "
+    "The tracer wrote nothing for it: its branch was not taken, its loop never ran, "
     "or no op uses it. Fetch an unused tensor to have it traced."
 )
 STALE = (

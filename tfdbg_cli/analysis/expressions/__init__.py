@@ -1,0 +1,1 @@
+"""NumPy expressions over tensors: what they may use, how large they may get, and their values."""
