@@ -17,7 +17,7 @@ from prompt_toolkit.shortcuts import CompleteStyle
 from prompt_toolkit.utils import is_dumb_terminal
 
 from tfdbg_cli.commands.interpreter import run_line
-from tfdbg_cli.commands.session import Session
+from tfdbg_cli.commands.session import POLL_SECONDS, Session
 from tfdbg_cli.frontends.completion import complete
 from tfdbg_cli.frontends.history import PROMPT, History
 from tfdbg_cli.frontends.printer import Printer
@@ -65,6 +65,8 @@ def _editor(session: Session, history: History, has_color: bool) -> PromptSessio
         completer=CommandCompleter(session),
         complete_style=CompleteStyle.READLINE_LIKE,
         color_depth=ColorDepth.ANSI_COLORS_ONLY if has_color else ColorDepth.MONOCHROME,
+        bottom_toolbar=session.job and session.job.status,
+        refresh_interval=POLL_SECONDS if session.job else 0,
     )
 
 
