@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import report, ui
+from . import graph, report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -89,8 +89,8 @@ def main() -> int:
         "--workloads", type=Path, default=HERE.parent / ".bench", help="the dumps' folder (.bench)"
     )
     args = parser.parse_args()
-    titles = {row: f"{row.name} {row.workload}" for row in ROWS}
-    rows = [row for row in ROWS if any(re.search(p, titles[row]) for p in args.patterns)]
+    titles = {row: f"{row.name} {row.workload}" for row in ROWS + graph.ROWS}
+    rows = [row for row in titles if any(re.search(p, titles[row]) for p in args.patterns)]
     ui_rows = [row for row in ui.COMPARISONS if any(re.search(p, row.name) for p in args.patterns)]
     if not rows and not ui_rows:
         names = [*titles.values(), *(row.name for row in ui.COMPARISONS)]

@@ -82,6 +82,11 @@ def test_runs_stay_apart(case, cli):
     assert sum(name.endswith(": log") for name in nodes) == 2
 
 
+def test_a_long_name_comes_in_pieces_that_graphviz_accepts(cli, tmp_path):
+    np.savez(path := tmp_path / "long.npz", **{"&" * 20_000: 1.0})
+    assert max(map(len, re.findall(STRING, cli(path, "graph").out))) < 16_384
+
+
 def test_names_stay_text(cli, tmp_path):
     names = ['a" -> "b', "ends in \\", "\\N", "<b>&lt;", "two\nlines", "}; digraph {", "\x1b[2J"]
     np.savez(path := tmp_path / "names.npz", **dict.fromkeys(names, 1.0))

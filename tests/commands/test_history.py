@@ -52,6 +52,7 @@ def test_of_several_runs_the_first_bad_is_the_earliest_step(case, cli, tmp_path)
     shutil.copytree(case("v1_nan_identity").dump, tmp_path / "b")
     first = cli(tmp_path, "history", "log", "--json").json["first_bad"]
     assert (first["run"], first["step"]) == ("b", 0)
+    assert cli(tmp_path, "ni", "log", "--json").json["id"] == first["id"]
     shown = cli(tmp_path, "history", "log").out
     assert shown.count("<- first bad") == shown.count(" max_abs  ") == 2
 

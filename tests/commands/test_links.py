@@ -52,7 +52,7 @@ def walk(path, ops=OPS_TRIED, followed=LINKS_FOLLOWED):
         found = [onward for link in chosen for onward in links_in(session, link)]
 
 
-@pytest.mark.parametrize("name", case_names("v[12]_*"))
+@pytest.mark.parametrize("name", [*case_names("v[12]_*"), *case_names("tt_*")])
 def test_in_every_dump(case, name):
     walk(case(name).dump)
 

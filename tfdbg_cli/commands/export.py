@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,10 +27,12 @@ from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.rich import RichTextLines
 
 _DEFAULT_DEPTH = 2
+_WIDEST_LABEL = 300
 _FILLS = {"bad": "#f4a6a6", "ok": "#ffffff", None: "#e4e4e4"}
 _EDGE_STYLES = {Edge.DATA: "", Edge.CONTROL: " [style=dotted]", Edge.CALL: " [style=dashed]"}
 # Graphviz would read "\N" as the node's name, and "&lt;" as "<".
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+_PIECE = re.compile(".{1,1000}")  # It refuses a string of over 16 kB, unless that comes in pieces.
 
 
 @command("graph")
@@ -86,7 +89,8 @@ class Export(Result):
         for vertex in self.vertices:
             graph, prefix = vertex.part.graph, _prefix(vertex.part) if has_parts else ""
             name = prefix + graph.op_names[vertex.op]
-            label = _quoted(name, graph.op_types[vertex.op] or phrases.UNKNOWN)
+            op_type = graph.op_types[vertex.op] or phrases.UNKNOWN
+            label = _quoted(name[-_WIDEST_LABEL:], op_type[-_WIDEST_LABEL:])
             yield f'  {_quoted(name)} [label={label}, fillcolor="{_FILLS[vertex.tally.health]}"];'
             for edge, sources in vertex.sources.items():
                 for source in sources:
@@ -113,4 +117,7 @@ def _prefix(part: Part) -> str:
 
 
 def _quoted(*lines: str) -> str:
-    return '"' + "\\n".join(line.translate(_ESCAPES) for line in lines) + '"'
+    pieces = (
+        '" + "'.join(piece.translate(_ESCAPES) for piece in _PIECE.findall(line)) for line in lines
+    )
+    return '"' + "\\n".join(pieces) + '"'

@@ -64,8 +64,9 @@ def writer_options(part: Part) -> str:
 
 
 def most_telling(rows: Rows) -> Row:
-    """The first that went bad; failing that, the first."""
-    return rows[int((health(rows) == Health.BAD).argmax())]
+    """The first that went bad, on whichever worker that was; failing that, the first."""
+    bad = rows[health(rows) == Health.BAD]
+    return bad[int(bad.column("step").argmin())] if len(bad) else rows[0]
 
 
 def find_execution(dump: Dump, name: str, pick: Pick) -> Execution:

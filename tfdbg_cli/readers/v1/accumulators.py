@@ -140,9 +140,10 @@ class _LoopFinder:
             and (slot := self._keys[output][1]) < len(inputs)
             and self._is_empty_list(inputs[slot])
         ]
-        if named:
+        if named and op not in graph.callees:  # Earlier runs may have had them made up already.
             graph.callees[op] = [graph.add_scope(f"{graph.names[op]}_body")]
-        body: dict[str, int] = {}
+        scopes = graph.callees.get(op, [])
+        body = {graph.names[one]: one for one, scope in enumerate(graph.scopes) if scope in scopes}
         found = []
         for name, slot, output in sorted(named, key=lambda n: ("/Placeholder" not in n[0], n)):
             if name not in body:
