@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.readers.format import File, Folder, Format, Origin
+from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 
 DEVICE_PREFIX = "_tfdbg_device_"
 METADATA_PREFIX = "_tfdbg_core_metadata_"
@@ -17,6 +17,7 @@ SIDECAR_PREFIX = "_tfdbg_listen_"
 _BESIDE_DEVICES = (METADATA_PREFIX, SIDECAR_PREFIX)
 _RUN_FOLDER = re.compile(r"run_\d+_\d+")
 UNLISTED = -1  # As a file's size: this is a folder that could not be listed.
+UNOPENED = -2  # And this is one that is left for a Scanner to list.
 
 
 class SessionDumps(Format):
@@ -27,6 +28,14 @@ class SessionDumps(Format):
         return name.startswith(DEVICE_PREFIX)
 
     def find(self, folders: Sequence[Folder]) -> list[Origin]:
+        return self._origins(folders, files_below)
+
+    def glance(self, folders: Sequence[Folder]) -> list[Origin]:
+        return self._origins(folders, lambda root, device: [File(device, UNOPENED, 0)])
+
+    def _origins(
+        self, folders: Sequence[Folder], list_device: Callable[[str, str], Iterable[File]]
+    ) -> list[Origin]:
         """The `run_*` folders of one session make one part, whose steps they are."""
         by_path = {folder.path.rstrip(os.sep): folder for folder in folders}
         sessions: dict[str, tuple[Folder, list[File]]] = {}
@@ -43,13 +52,18 @@ class SessionDumps(Format):
             files = sessions.setdefault(root.path, (root, []))[1]
             files += [root.file(prefix + name) for name in metadata]
             for device in devices:
-                files += _files_below(root.path, prefix + device)
+                files += list_device(root.path, prefix + device)
         return [Origin(top.path, "", files, top.label) for top, files in sessions.values() if files]
 
     def scan(self, origin: Origin, jobs: int) -> Entries:
         from tfdbg_cli.readers.v1.scan import scan
 
         return scan(origin)
+
+    def scanner(self, jobs: int) -> Scanner:
+        from tfdbg_cli.readers.v1.growing import GrowingRuns
+
+        return GrowingRuns()
 
     def decode(self, path: str, location: Location) -> TensorView:
         from tfdbg_cli.readers.v1.tensor_files import decode
@@ -67,7 +81,7 @@ class SessionDumps(Format):
         return attributes(part, op)
 
 
-def _files_below(root: str, top: str) -> Iterator[File]:
+def files_below(root: str, top: str, passing: Container[str] = ()) -> Iterator[File]:
     waiting = [top]
     while waiting:
         folder = waiting.pop()
@@ -76,7 +90,7 @@ def _files_below(root: str, top: str) -> Iterator[File]:
                 name = f"{folder}{os.sep}{entry.name}"
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(name)
-                elif entry.is_file():
+                elif name not in passing and entry.is_file():
                     yield File.of(name, entry.stat())
         except OSError:
             yield File(folder, UNLISTED, 0)

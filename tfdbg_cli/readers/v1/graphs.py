@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.errors import DamageError
@@ -26,6 +28,7 @@ from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.store.ranges import read_bytes
 
 GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
+_PARTITIONS_KEPT = 32
 
 
 @dataclass
@@ -47,12 +50,27 @@ class DeviceGraph:
 
 
 class Graphs:
-    def __init__(self, origin: Origin, builder: PartBuilder) -> None:
-        self._origin, self._builder = origin, builder
+    sidecars: Sidecars
+
+    def __init__(self, builder: PartBuilder) -> None:
+        self._builder = builder
         self._by_files: dict[tuple[File, ...], dict[str, DeviceGraph]] = {}
         self._by_content: dict[object, dict[str, DeviceGraph]] = {}
+        self._partition = lru_cache(_PARTITIONS_KEPT)(_partition)  # Forks share it.
         self.files: dict[int, str] = {}
-        self.sidecars = Sidecars(origin, builder)
+
+    def begin(self, origin: Origin, sidecars: Sidecars) -> None:
+        self._origin, self.sidecars = origin, sidecars
+
+    def fork(self, builder: PartBuilder) -> Graphs:
+        """A copy that fills a fork of the builder."""
+        draft = copy.copy(self)
+        draft._builder, draft.files = builder, dict(self.files)
+        draft._by_files, draft._by_content = {}, {}
+        for content, graphs in self._by_content.items():
+            own = {device: replace(one, ops=dict(one.ops)) for device, one in graphs.items()}
+            draft._by_content[content] = own
+        return draft
 
     def of(self, run: Run) -> dict[str, DeviceGraph]:
         """By the device's folder. A device whose graph is missing gets an empty one."""
@@ -89,10 +107,11 @@ class Graphs:
 
     def _read(self, file: File) -> Partition | None:
         try:
-            return read_partition(_graph_def(self._origin.path(file.name), file.size))
+            return self._partition(self._origin.path(file.name), file)
         except DamageError as error:
             message = f"the graph cannot be read ({error}), so op types and inputs are unknown"
-            self._builder.problems.append(Problem(file.name, 0, message, False))
+            if (problem := Problem(file.name, 0, message, False)) not in self._builder.problems:
+                self._builder.problems.append(problem)
             return None
 
     def _new_graph(self, folder: str) -> DeviceGraph:
@@ -133,6 +152,10 @@ class Graphs:
                 node, slot = split_tensor_name(name)
                 tensor = builder.tensors[self.op(graph, node), slot]
                 builder.inputs.setdefault(op, []).append(tensor)
+
+
+def _partition(path: str, file: File) -> Partition:
+    return read_partition(_graph_def(path, file.size))
 
 
 def _graph_def(path: str, size: int) -> Message:

@@ -58,7 +58,7 @@ def explain(graphs: Iterable[DeviceGraph], builder: PartBuilder) -> None:
                 graph.muted.add(graph.tensors[one.ops[node], slot])
     doubt = _OR_DAMAGED * any(problem.loses_tensors for problem in builder.problems)
     for (op, slot, *_), tensor in graph.tensors.items():
-        if tensor in graph.watches:
+        if tensor in graph.watches or graph.scopes[op] not in by_scope:  # The body of a loop.
             continue
         if tensor in graph.muted:
             reason = _MUTED + doubt

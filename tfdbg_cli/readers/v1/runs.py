@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
@@ -28,6 +29,7 @@ class Run:
     folder: str  # Empty if the run has no folder of its own.
     start: int = 0
     signature: str | None = None  # Its feeds and fetches. Runs that share them share graphs.
+    metadata: str = ""  # The name of the file that says so.
     label: str = ""
     graphs: dict[str, File] = field(default_factory=dict)  # By the device's folder.
     tensors: list[Stamped] = field(default_factory=list)
@@ -75,14 +77,19 @@ def device_name(folder: str) -> str:
 
 def _begin_run(origin: Origin, folder: str, stamped: Stamped, problems: list[Problem]) -> Run:
     start, _, file = stamped
-    try:
-        event = parse("Event", read_bytes(origin.path(file.name), 0, file.size))
-        facts = json.loads(event.log.message)
-        signature = [facts[key] for key in ("input_names", "output_names", "target_nodes")]
-        return Run(folder, start, repr(signature))
-    except (DamageError, ValueError, KeyError, TypeError, RecursionError):
+    signature = _signature(origin.path(file.name), file)
+    if signature is None:
         problems.append(Problem(file.name, 0, "the run's metadata cannot be read", False))
-        return Run(folder, start)
+    return Run(folder, start, signature, file.name)
+
+
+@lru_cache(1 << 16)  # A folder that is followed is sorted again and again.
+def _signature(path: str, file: File) -> str | None:
+    try:
+        facts = json.loads(parse("Event", read_bytes(path, 0, file.size)).log.message)
+        return repr([facts[key] for key in ("input_names", "output_names", "target_nodes")])
+    except (DamageError, ValueError, KeyError, TypeError, RecursionError):
+        return None
 
 
 def _distribute(runs: list[Run], graphs: list[Stamped], tensors: list[Stamped]) -> None:

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.builder import Interned, PartBuilder
+from tfdbg_cli.model.builder import Interned, PartBuilder, forked
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import RAW, Entries, Stored, from_records, join, scatter
+from tfdbg_cli.model.table import RAW, Entries, Stored, count_of, from_records, join, scatter
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.v1 import reasons, summaries
 from tfdbg_cli.readers.v1.accumulators import with_loop_values
 from tfdbg_cli.readers.v1.graphs import GRAPH_FILES, DeviceGraph, Graphs
-from tfdbg_cli.readers.v1.runs import Stamped, sort_into_runs
+from tfdbg_cli.readers.v1.runs import Run, Stamped, sort_into_runs
+from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.readers.v1.summaries import Record
 from tfdbg_cli.readers.v1.tensor_files import WHOLE, Contents, Form, read_files
 
@@ -28,41 +31,86 @@ _MOST_TELLING_FIRST = ("DebugIdentity", "DebugNumericSummary", "DebugNanCount")
 _FILES_AT_ONCE = 1024
 
 
+class Batch(NamedTuple):
+    files: list[Stamped]
+    contents: Contents
+
+
+class Renamed(Exception):
+    """A more telling debug op has come for a tensor whose plain name an earlier run has taken."""
+
+
 def scan(origin: Origin) -> Entries:
-    return _Scan(origin).run()
+    assembler = Assembler()
+    assembler.begin(origin, assembler.builder)
+    runs = sort_into_runs(origin, assembler.builder.problems)
+    with progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance:
+        columns = assembler.rows((run, read_batches(origin, run.tensors, advance)) for run in runs)
+    return assembler.finish([columns])
 
 
-class _Scan:
-    def __init__(self, origin: Origin) -> None:
-        self._origin = origin
-        self._builder = PartBuilder()
-        self._builder.dtypes.update((name, code) for code, name in enumerate(tensors.DTYPES))
-        self._graphs = Graphs(origin, self._builder)
+def read_batches(
+    origin: Origin, files: list[Stamped], advance: progress.Advance
+) -> Iterator[Batch]:
+    root = os.path.join(origin.folder, "")
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        batch = files[start : start + _FILES_AT_ONCE]
+        yield Batch(batch, read_files(root, [file for _, _, file in batch]))
+        advance(len(batch))
+
+
+class Assembler:
+    """Makes rows of runs, each call going on from the last."""
+
+    def __init__(self) -> None:
+        self.builder = PartBuilder()
+        self.builder.dtypes.update((name, code) for code, name in enumerate(tensors.DTYPES))
+        self._graphs = Graphs(self.builder)
         self._watches = Interned[tuple[int, int, str]]()  # Op, slot and debug op.
+        self._tensors: dict[tuple[int, int, str], int] = {}  # By watch.
         self._skipped: list[float] = []  # The times of damaged files.
+        self._folder, self._steps, self._first_serial = "", 0, 0
 
-    def run(self) -> Entries:
-        builder, root = self._builder, os.path.join(self._origin.folder, "")
-        runs, chunks = sort_into_runs(self._origin, builder.problems), []
-        with progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance:
-            for step, run in enumerate(runs):
-                graphs = self._graphs.of(run)
-                place = {"step": np.array(step), "run": np.array(builder.runs[run.label])}
-                for start in range(0, len(run.tensors), _FILES_AT_ONCE):
-                    batch = run.tensors[start : start + _FILES_AT_ONCE]
-                    contents = read_files(root, [file for _, _, file in batch])
-                    chunks.append(self._rows(batch, contents, graphs) | place)
-                    advance(len(batch))
+    def begin(self, origin: Origin, told: PartBuilder) -> None:
+        """`told` gets what the sidecars say."""
+        self._folder = origin.folder
+        self._graphs.begin(origin, Sidecars(origin, told))
+
+    def fork(self) -> Assembler:
+        """A copy in which to draft runs that may yet change."""
+        draft = forked(self)
+        draft.builder = self.builder.fork()
+        draft._graphs = self._graphs.fork(draft.builder)
+        return draft
+
+    def count_as_settled(self, rows: int) -> None:
+        """`finish` will not be given these rows again."""
+        self._first_serial += rows + len(self._skipped)
+        self._skipped = []
+
+    def rows(self, runs: Iterable[tuple[Run, Iterable[Batch]]]) -> Columns:
+        chunks = []
+        for run, batches in runs:
+            graphs = self._graphs.of(run)
+            place = {"step": np.array(self._steps), "run": np.array(self.builder.runs[run.label])}
+            chunks += [self._rows(*batch, graphs) | place for batch in batches]
+            self._steps += 1
         columns = join(chunks)
         columns["tensor"] = self._name_tensors()[columns.get("tensor", np.empty(0, np.int8))]
-        self._graphs.sidecars.enter_source(self._graphs.files)
-        reasons.explain(self._graphs.all(), builder)
-        columns = with_loop_values(columns, builder, root)
-        if self._skipped:  # A file that is still being written keeps its id free.
-            gaps = np.maximum.accumulate(np.searchsorted(sorted(self._skipped), columns["time"]))
-            columns["serial"] = np.arange(len(gaps)) + gaps
+        return with_loop_values(columns, self.builder, self._folder)
+
+    def finish(self, chunks: list[Columns]) -> Entries:
+        columns, sidecars = join(chunks) if chunks[1:] else chunks[0], self._graphs.sidecars
+        sidecars.enter_source(self._graphs.files)
+        reasons.explain(self._graphs.all(), self.builder)
+        serials = self._first_serial + np.arange(count_of(columns))
+        if self._skipped and len(serials):  # A file that is still being written keeps its id free.
+            serials += np.maximum.accumulate(
+                np.searchsorted(sorted(self._skipped), columns["time"])
+            )
         files = {str(scope): name for scope, name in self._graphs.files.items()}
-        return {**builder.finish(columns), GRAPH_FILES: files}
+        entries = self.builder.finish(columns | {"serial": serials})
+        return {**entries, GRAPH_FILES: files, "closed": sidecars.is_closed}
 
     def _rows(
         self, batch: Sequence[Stamped], contents: Contents, graphs: dict[str, DeviceGraph]
@@ -84,7 +132,7 @@ class _Scan:
             ),
             "time": np.array([microseconds for microseconds, _, _ in sound]) / 1e6,
             "device": np.array([graph.device for graph in homes], np.int32),
-            "file": np.array([self._builder.files[file.name] for _, _, file in sound], np.int32),
+            "file": np.array([self.builder.files[file.name] for _, _, file in sound], np.int32),
             "bytes": sizes,
             "length": sizes,
         }
@@ -103,7 +151,7 @@ class _Scan:
         spec = form.spec
         return {
             "dtype": spec.code,
-            "shape": self._builder.shapes[spec.shape],
+            "shape": self.builder.shapes[spec.shape],
             "ndim": len(spec.shape),
             "size": spec.size,
             "stored": Stored.VALUE if form.is_initialized else Stored.UNINITIALIZED,
@@ -119,9 +167,9 @@ class _Scan:
             settings = partial(homes[row].watch_settings, f"{node}:{slot}", debug_op)
             try:
                 if debug_op == "DebugNanCount":
-                    records[row] = summaries.nan_count(vector, self._builder)
+                    records[row] = summaries.nan_count(vector, self.builder)
                 else:
-                    records[row] = summaries.numeric_summary(vector, self._builder, settings)
+                    records[row] = summaries.numeric_summary(vector, self.builder, settings)
             except DamageError as error:
                 self._skip(files[row], str(error))
                 is_sound[row] = False
@@ -130,15 +178,18 @@ class _Scan:
 
     def _skip(self, stamped: Stamped, message: str) -> None:
         microseconds, _, file = stamped
-        self._builder.problems.append(Problem(file.name, 0, f"{message}; it was skipped"))
+        self.builder.problems.append(Problem(file.name, 0, f"{message}; it was skipped"))
         self._skipped.append(microseconds / 1e6)
 
     def _name_tensors(self) -> Array:
         """By watch. Of several debug ops on one output, the most telling gets its plain name."""
-        graph, tensors = self._builder.graph, np.empty(len(self._watches), np.int32)
-        telling = {name: rank for rank, name in enumerate(_MOST_TELLING_FIRST)}
-        for watch in sorted(self._watches, key=lambda watch: telling.get(watch[2], 0)):
+        graph = self.builder.graph
+        telling = defaultdict(int, {name: rank for rank, name in enumerate(_MOST_TELLING_FIRST)})
+        for watch in sorted(list(self._watches)[len(self._tensors) :], key=lambda w: telling[w[2]]):
             tensor = graph.tensors[watch[:2]]
-            tensor = graph.tensors[watch] if tensor in graph.watches else tensor
-            graph.watches[tensor], tensors[self._watches[watch]] = watch[2], tensor
-        return tensors
+            if tensor in graph.watches:
+                if telling[watch[2]] < telling[graph.watches[tensor]]:
+                    raise Renamed
+                tensor = graph.tensors[watch]
+            graph.watches[tensor], self._tensors[watch] = watch[2], tensor
+        return np.array(list(map(self._tensors.__getitem__, self._watches)), np.int32)

@@ -39,9 +39,11 @@ class Sidecars:
                 bisect.insort(self._files[match[1]], (int(match[2]), file))
         self.devices = dict(text.partition(" ")[::2] for _, text in self._texts(DEVICE))
         builder.problems += [Problem(file.name, None, text) for file, text in self._texts(LOSS)]
-        if self._files[OPENED] and not self._files[CLOSED]:
+        self.is_closed = bool(self._files[CLOSED])
+        if self._files[OPENED] and not self.is_closed:
             message = "`listen` is still running or was killed, so the last step may be incomplete"
-            builder.problems.append(Problem(self._files[OPENED][0][1].name, None, message))
+            name = self._files[OPENED][0][1].name
+            builder.problems.append(Problem(name, None, message, may_heal=True))
 
     def enter_source(self, graph_files: Mapping[int, str]) -> None:
         """Call it once the graphs are in. Each takes the stacks that were sent last before it."""
