@@ -52,6 +52,10 @@ def check(session: Session, strict: bool, dtype: str | None) -> Result:
     from tfdbg_cli.commands.report import Report
 
     diagnosis = diagnose(session.dump)
+    if session.follow:
+        from tfdbg_cli.analysis.guard import without_premature
+
+        diagnosis = without_premature(diagnosis)
     if dtype is not None:
         from tfdbg_cli.analysis.cause.narrowing import with_misfits
 

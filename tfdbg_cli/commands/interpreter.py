@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
@@ -49,10 +50,24 @@ def run_line(session: Session, text: str, *, as_json: bool = False) -> Outcome |
 def run_command(session: Session, command: Command, arguments: Sequence[str]) -> Result:
     if {"-h", "--help"} & set(itertools.takewhile("--".__ne__, arguments)):
         command, arguments = command_named("help"), command.names[:1]
+    with _context(session, command, arguments) as context:
+        result: Result = command.invoke(context)
+        return result
+
+
+def read_options(session: Session, command: Command, arguments: Sequence[str]) -> dict[str, Any]:
+    """What the command would be run with."""
+    with _context(session, command, arguments) as context:
+        return context.params
+
+
+@contextlib.contextmanager
+def _context(
+    session: Session, command: Command, arguments: Sequence[str]
+) -> Iterator[click.Context]:
     try:
         with command.make_context(command.name, list(arguments), obj=session) as context:
-            result: Result = command.invoke(context)
-            return result
+            yield context
     except click.ClickException as error:
         message = " ".join(error.format_message().split())
         raise UserError(f"{command.name}: {message}") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -97,11 +97,12 @@ def row_table(
     columns: Sequence[str],
     display: Display,
     heading_attr: Callable[[str], FontAttr] = lambda column: "bold",
+    widths: Mapping[str, int] | None = None,
 ) -> Table:
     headings = [
         Heading(
             TITLES.get(column, column),
-            column_width(rows, column),
+            widths[column] if widths else column_width(rows, column),
             column not in (*fields.LABELS, "shape"),
             heading_attr(column),
         )

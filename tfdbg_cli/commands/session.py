@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tfdbg_cli.readers.following import Follower
 
 POLL_SECONDS = 0.25
+_LONGEST_PAUSE = 2.0
 
 
 class Session:
@@ -39,9 +40,11 @@ class Session:
         self.path = path
         self.follow = follow
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._woken_at: float | None = None
         self.settings = Settings()
         self.job: LiveJob | None = None  # Under `listen`, the job that writes the dump.
         self.opened: Dump | None = None  # Set once a command has asked for `dump`.
+        self.other: Dump | None = None  # The one that it was last compared with.
         self._cache, self._jobs = cache, jobs
         self._reported: set[Problem] = set()
 
@@ -53,12 +56,14 @@ class Session:
         """Read the session's dump, as it is now. One that is followed is awaited."""
         if self.path is None:
             raise UserError("this command needs a dump: tfdbg-cli DUMP COMMAND")
-        while self.follow and not self.is_out_of_time:
-            self.refresh()
-            if self.opened is not None:
-                return self.opened
+        self.refresh()
+        while self.follow and self.opened is None and self.overtime < 0:
             self.pause()
-        self.opened = self.open_other(self.path)
+            self.refresh()
+        if not self.follow:
+            self.opened = self.open_other(self.path)
+        if self.opened is None:
+            raise UserError(f"no dump appeared at {self.path} before the timeout")
         return self.opened
 
     @cached_property
@@ -70,32 +75,41 @@ class Session:
     def refresh(self) -> bool:
         """Take in what was written meanwhile, without waiting. Whether `dump` is a new one."""
         before = self.opened
-        if self.follow:
-            self.opened = self.follower.read() or before
+        if self.follow and (dump := self.follower.read()) is not None:  # An empty one is falsy.
+            self.opened = dump
         return self.opened is not before
 
-    def await_other_than(self, known: Dump) -> Dump:
-        """The dump once it has changed. The session's own `dump` stays as it is."""
-        while True:
-            self.pause()
-            if (dump := self.follower.read() or known) is not known:
-                return dump
+    def conclude(self) -> None:
+        """A last reading, in which whatever a silent writer left unfinished counts as lost."""
+        self.opened = self.follower.read_last()
 
     @property
-    def is_out_of_time(self) -> bool:
-        return time.monotonic() >= self._deadline
+    def overtime(self) -> float:
+        """The seconds since the timeout; negative until then."""
+        return time.monotonic() - self._deadline
 
     def pause(self) -> None:
-        """Between two looks at a dump that is followed."""
-        time.sleep(POLL_SECONDS)
-        progress.checkpoint()
+        """Between two looks at a growing dump. The job keeps at least half the time of a core."""
+        now = time.monotonic()
+        worked = min(now - (self._woken_at or now), _LONGEST_PAUSE)
+        end = min(
+            now + max(worked, POLL_SECONDS), self._deadline if self.overtime < 0 else math.inf
+        )
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, POLL_SECONDS))
+            progress.checkpoint()
+        self._woken_at = time.monotonic()
 
     def open_other(self, path: str) -> Dump:
         return open_dump(path, cache=self._cache, jobs=self._jobs)
 
+    @property
+    def _dumps(self) -> list[Dump]:
+        return [dump for dump in (self.opened, self.other) if dump is not None]
+
     def new_problems(self) -> list[Problem]:
         """Those found since this was last asked. Reading values can turn up more."""
-        problems = self.opened.problems if self.opened is not None else []
+        problems = dict.fromkeys(problem for dump in self._dumps for problem in dump.problems)
         new = [problem for problem in problems if problem not in self._reported]
         self._reported.update(new)
         return new
@@ -106,7 +120,7 @@ class Session:
         target = os.path.expanduser(path)
         if not path or "\0" in path:
             raise UserError(f"{path!r} is not a file name")
-        if self.opened is not None and any(part.backing.owns(target) for part in self.opened.parts):
+        if any(part.backing.owns(target) for dump in self._dumps for part in dump.parts):
             raise UserError(f"will not write to {path}: it is part of the dump")
         try:
             with (appending if append else replacing)(target) as file:

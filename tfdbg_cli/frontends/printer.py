@@ -71,6 +71,12 @@ class Printer:
             more = f"{len(problems) - _MOST_WARNINGS:,} more; `info` lists every problem"
             self.remark("WARNING: ", more, "warning")
 
+    def remark_if_awaited(self, session: Session) -> None:
+        """Or else a mistyped path would just look slow."""
+        session.refresh()
+        if session.follow and session.opened is None:
+            self.remark("", f"Waiting for a dump to appear at {session.path}")
+
     def error(self, message: str) -> None:
         self.remark("ERROR: ", message, "bad")
 

@@ -39,6 +39,7 @@ class CommandCompleter(Completer):
 
 def run_repl(session: Session, printer: Printer) -> None:
     """Ends at the end of input, or by raising Quit."""
+    printer.remark_if_awaited(session)
     session.open_dump()
     history = History()
     is_plain = is_dumb_terminal() or not sys.stdout.isatty()

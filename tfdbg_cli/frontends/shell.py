@@ -44,6 +44,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(launch: Launch, printer: Printer) -> int:
+    if launch.dump is None and launch.words[:1] == ["record"]:
+        from tfdbg_cli.frontends.record import run_record
+
+        return run_record(launch.words[1:], printer)
     if launch.dump is None and launch.words[:1] == ["listen"]:
         from tfdbg_cli.frontends.listen import run_listen
 
@@ -59,10 +63,18 @@ def _dispatch(launch: Launch, printer: Printer) -> int:
     if words[:1] in (["-h"], ["--help"]):
         print(usage(), end="", flush=True)
         return FINE
+    if launch.timeout is not None and not launch.follow:
+        raise UserError("--timeout works only together with --follow")
+    if launch.follow and launch.dump is None:
+        raise UserError("--follow needs a dump: tfdbg-cli DUMP --follow")
     if launch.batch is not None:
         from tfdbg_cli.frontends.batch import run_batch
 
         return run_batch(session, printer, launch.batch, launch.keep_going)
+    if words and launch.follow:
+        from tfdbg_cli.frontends.following import run_following
+
+        return run_following(session, printer, words, lambda: _run_one(session, printer, words))
     if words:
         return _run_one(session, printer, words)
     if launch.dump is None:

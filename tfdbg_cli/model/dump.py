@@ -122,10 +122,14 @@ class Dump:
         return f"no tensor is named {name}{did_you_mean(name, self.tensor_names())}"
 
 
-def in_run(rows: Rows, run: str, name: str) -> Rows:
+def is_run(run: str, label: str) -> bool:
     """A run goes by its label, or by any whole folders of it."""
+    return f"/{run.strip('/')}/" in f"/{label}/"
+
+
+def in_run(rows: Rows, run: str, name: str) -> Rows:
     codes, runs = rows.labels("run")
-    chosen = [code for code, label in enumerate(runs) if f"/{run.strip('/')}/" in f"/{label}/"]
+    chosen = [code for code, label in enumerate(runs) if is_run(run, label)]
     if not chosen:
         raise UserError(f"{name} has no run {run}; it has {', '.join(runs[:8]) or 'none'}")
     return rows[np.isin(codes, chosen)]

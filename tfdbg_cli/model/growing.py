@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,7 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.part import Backing, Location, Part
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Columns, Summary
-from tfdbg_cli.model.table import DEFAULTS, Entries, Health, default_column, narrowed
+from tfdbg_cli.model.table import DEFAULTS, Entries, Health, default_column, narrowed, wide_type
 
 _ROW = "row."
 _MOST_SUMMARIES = 50_000
@@ -70,7 +71,7 @@ class GrowingTable:
         self._edge_starts, self._edge_targets = _Column(), _Column()
         self._noted_rows, self._noted = _Column(), _Columns()
         self._noting = threading.Lock()
-        # Rows of the tail may move, so what was measured of them goes by where their values lie.
+        # The latest measurements. They go by where a value lies, since rows of the tail may move.
         self.summaries: dict[tuple[Location, bool], Summary] = {}
 
     def __len__(self) -> int:
@@ -150,9 +151,9 @@ class Reading(Mapping[str, Any]):
         return entries | {"edge.start": starts - starts[0], "edge.target": targets}
 
     def take(self, name: str, rows: Array) -> Array:
-        """Some rows of a column of whole numbers that is never measured."""
+        """Some rows of a column that is never measured."""
         settled, tail = self._pieces(_ROW + name)
-        values, is_settled = np.empty(len(rows), np.int64), rows < len(settled)
+        values, is_settled = np.empty(len(rows), wide_type(name)), rows < len(settled)
         values[is_settled] = settled[rows[is_settled]]
         values[~is_settled] = tail[rows[~is_settled] - len(settled)]
         return values
@@ -189,18 +190,32 @@ class Reading(Mapping[str, Any]):
 class GrowingPart(Part):
     """A part at one moment, or only its rows from `start` on. Later moments share its measuring."""
 
-    def __init__(self, reading: Reading, backing: Backing, start: int = 0, **identity: Any) -> None:
+    def __init__(
+        self, reading: Reading, backing: Backing, written_at: float, start: int = 0, **identity: Any
+    ) -> None:
+        """`written_at` is when its files last changed, by the monotonic clock."""
         super().__init__(reading.since(start), backing, **identity)
         self.reading, self.start, self._identity = reading, start, identity
+        self._written_at = written_at
 
     def since(self, row: int) -> GrowingPart:
-        return GrowingPart(self.reading, self.backing, row, **self._identity)
+        return GrowingPart(self.reading, self.backing, self._written_at, row, **self._identity)
 
     def abandoned(self) -> GrowingPart:
         """As it is if its writer never comes back."""
         part = self.since(self.start)
         part.problems = [*self.problems, *self.awaited]
         return part
+
+    @property
+    def quiet_for(self) -> float:
+        """In seconds, if this is still the latest reading."""
+        return time.monotonic() - self._written_at
+
+    @cached_property
+    def start_time(self) -> float | None:
+        first = self.reading.take("time", np.arange(min(self.reading["count"], 1)))
+        return float(first[0]) if len(first) and not np.isnan(first[0]) else None
 
     @property
     def is_closed(self) -> bool:
@@ -231,7 +246,7 @@ class GrowingPart(Part):
     def _summarize(self, row: int, thorough: bool) -> Summary:
         known, key = self.reading.table.summaries, (self.location(row), thorough)
         summary = known.get(key) or super()._summarize(row, thorough)
-        if summary.nan is not None and row + self.start >= self.reading.settled_count:
+        if summary.nan is not None:
             if len(known) >= _MOST_SUMMARIES:
                 known.clear()
             known[key] = summary

@@ -19,6 +19,7 @@ from tfdbg_cli.readers.search import NoDump, search
 
 # Finished folders are listed this rarely, for a file that came late.
 _SECONDS_BETWEEN_AUDITS = 60
+_SECONDS_AT_WORK = 2
 
 
 class Follower:
@@ -52,6 +53,14 @@ class Follower:
                 self._dump = Dump(self._path, parts)
             return self._dump
 
+    def read_last(self) -> Dump | None:
+        """Only a writer that is seen to be at work is still trusted to finish what it began."""
+        if self.read(audit=True) is None:
+            return None
+        writers = self._writers.values()
+        parts = [w.part if w.is_at_work else w.part.abandoned() for w in writers if w.part]
+        return Dump(self._path, parts)
+
     def _read(self, unlisted: list[Problem], audit: bool) -> None:
         finished = [] if audit else [writer.finished_folders for writer in self._writers.values()]
         try:
@@ -76,6 +85,11 @@ class _Writer:
         self.part: GrowingPart | None = None
         self._scanner: Scanner | None = None
         self._seen: Origin | None = None
+        self._has_grown = False
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._has_grown and self.part is not None and self.part.quiet_for < _SECONDS_AT_WORK
 
     @property
     def finished_folders(self) -> Collection[str]:
@@ -98,9 +112,12 @@ class _Writer:
     def _read_with(self, scanner: Scanner, origin: Origin) -> None:
         origin = scanner.look(origin)
         if origin != self._seen:
+            self._has_grown = self.part is not None
+            age = 0 if self._has_grown else max(time.time() - _last_change(origin), 0)
             self.part = GrowingPart(
                 scanner.read(origin),
                 Files(self.format, origin),
+                time.monotonic() - age,
                 format=self.format.name,
                 label=printable(origin.label),
                 rank=origin.rank,
@@ -108,6 +125,11 @@ class _Writer:
                 jobs=self._jobs,
             )
         self._scanner, self._seen = scanner, origin
+
+
+def _last_change(origin: Origin) -> float:
+    """By the clock of whoever wrote it, so it serves only for want of a look of our own."""
+    return max((file.changed_at for file in origin.files), default=0)
 
 
 class _Whole(Scanner):

@@ -35,6 +35,7 @@ class Finding:
     chain: list[Row] = field(default_factory=list)  # From here to the damage.
     has_inferred_links: bool = False
     damage: str | None = None  # What it reached.
+    is_stored: bool = False  # Whether that is a variable.
     steps: int = 1  # In how many it occurs.
     growth_began: int | None = None
 

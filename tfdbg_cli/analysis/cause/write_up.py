@@ -142,6 +142,7 @@ class WriteUp:
         )
         if damage.fate.way is Way.STORED:
             finding.damage = self._case.calls.variable_name(damage.fate.node)
+            finding.is_stored = True
         elif damage.fate.way is Way.RETURNED:
             finding.damage = "a result"
 

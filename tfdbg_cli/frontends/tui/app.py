@@ -23,6 +23,7 @@ from tfdbg_cli.frontends.tui.runner import Runner
 from tfdbg_cli.frontends.tui.surface import Text
 from tfdbg_cli.frontends.tui.trail import Trail
 from tfdbg_cli.frontends.tui.updates import Updates
+from tfdbg_cli.frontends.tui.verdict import Verdict
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text.rich import RichLine
@@ -43,6 +44,7 @@ class App:
         self.menu: Menu | None = None
         self.prompt: Prompt | None = None
         self.has_mouse: bool = session.settings["mouse_mode"]
+        self.is_undecided = False
         self.is_untouched = True  # So the verdict may still move the selection.
         self._history = History()
         self._updates = Updates(self) if session.follow else None
@@ -79,28 +81,18 @@ class App:
     def judge(self) -> None:
         """Get the verdict, unless it is there or on its way."""
 
-        def work() -> tuple[RichLine, Row | None]:
-            from tfdbg_cli.analysis.cause import diagnose
-            from tfdbg_cli.commands.report import headline
-
-            dump = self.session.dump
-            diagnosis = diagnose(dump)
-            findings = [*diagnosis.causes, *diagnosis.warnings]
-            line = headline(diagnosis, with_run=len(dump.runs) > 1)
-            return line, findings[0].row if findings else None
-
-        def arrive(verdict: tuple[RichLine, Row | None]) -> None:
-            self.verdict, self._cause = verdict
+        def arrive(verdict: Verdict) -> None:
+            self.show_verdict(verdict)
             if self._cause is not None and self.is_untouched:
                 self.home.select(self._cause)
                 self.home.show_value()
 
         if self.trail is not None and self.verdict is None and not self.is_judging:
+            work = partial(Verdict.on, self.session.dump, self.session.follow)
             self.jobs.run(_JUDGING, "Diagnosing", work, arrive)
 
-    def judge_again(self) -> None:
-        self.verdict, self.is_untouched = None, False
-        self.judge()
+    def show_verdict(self, verdict: Verdict) -> None:
+        self.verdict, self._cause, self.is_undecided = verdict
 
     def go_to_cause(self) -> None:
         if self._cause is None:

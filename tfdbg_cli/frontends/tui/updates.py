@@ -11,6 +11,7 @@ from tfdbg_cli.frontends.tui.jobs import Job
 from tfdbg_cli.frontends.tui.query import Query, Selection
 from tfdbg_cli.frontends.tui.runner import COMMAND
 from tfdbg_cli.frontends.tui.tree import Node, grow
+from tfdbg_cli.frontends.tui.verdict import Verdict
 from tfdbg_cli.model.dump import Dump
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class _Update(NamedTuple):
     chosen: Selection
     root: Node | None
     facts: str
+    verdict: Verdict
 
 
 class Updates:
@@ -38,25 +40,34 @@ class Updates:
         if (live := app.session.job) and not (self._status_job and self._status_job.is_running):
             # A job can pause without the dump changing, and that too calls for a frame.
             self._status_job = app.jobs.unseen(partial(live.await_status_other_than, live.status()))
-        if app.trail is None or app.jobs.errand(LISTING) or app.jobs.errand(COMMAND):
+        if app.trail is None or app.is_judging or any(map(app.jobs.errand, (LISTING, COMMAND))):
             return
         if job is not None and job.is_running:
             return
         if job is not None:
             app.attempt(lambda: self._show(job.result()))
         home = app.home
-        self._job = app.jobs.unseen(partial(self._await, home.dump, home.query, home.wants_tree))
+        work = partial(self._await, home.dump, home.query, home.wants_tree, app.is_undecided)
+        self._job = app.jobs.unseen(work)
 
-    def _await(self, shown: Dump, query: Query, wants_tree: bool) -> _Update:
-        dump = self._app.session.await_other_than(shown)
+    def _await(self, shown: Dump, query: Query, wants_tree: bool, is_undecided: bool) -> _Update:
+        """A verdict that awaits more may also come because the writer stays quiet."""
+        session = self._app.session
+        while True:
+            session.pause()
+            dump = session.follower.read()
+            if dump is not None and (dump is not shown or is_undecided):
+                break
         chosen = query.run(dump)
-        return _Update(
-            dump, chosen, grow(chosen.rows) if wants_tree else None, chrome.describe(dump)
-        )
+        root = grow(chosen.rows) if wants_tree else None
+        return _Update(dump, chosen, root, chrome.describe(dump), Verdict.on(dump, True))
 
     def _show(self, update: _Update) -> None:
         app, home = self._app, self._app.home
-        if (update.chosen.query, update.root is not None) == (home.query, home.wants_tree):
-            app.session.opened, app.facts = update.dump, update.facts
-            home.move_to(update.dump, update.chosen, update.root)
-            app.judge_again()
+        if (update.chosen.query, update.root is not None) != (home.query, home.wants_tree):
+            return  # The user has moved on.
+        app.session.opened, app.facts = update.dump, update.facts
+        home.move_to(update.dump, update.chosen, update.root)
+        app.is_undecided = update.verdict.is_undecided
+        if not (app.is_undecided and app.verdict):  # Or else a mask would make it flicker.
+            app.show_verdict(update.verdict)
