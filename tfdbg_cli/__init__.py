@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tfdbg_cli.capture.recorder import record as record
     from tfdbg_cli.model.dump import Dump as Dump
     from tfdbg_cli.model.errors import UserError as UserError
     from tfdbg_cli.model.rows import Row as Row
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from tfdbg_cli.text.tensor import numeric_summary as numeric_summary
 
 _EXPORTS = {
+    "capture.recorder": "record",
     "model.dump": "Dump",
     "model.errors": "UserError",
     "model.rows": "Row",

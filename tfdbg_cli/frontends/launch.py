@@ -66,6 +66,8 @@ def launcher(**options: Any) -> None:
     DUMP is a dump's folder, any folder above dumps, or a file. With no command, it opens in a
     full-screen UI, or prints `info` if the output is not a terminal.
 
+    `tfdbg-cli record -o DUMP -- python train.py` records a PyTorch or TensorFlow program.
+
     `tfdbg-cli listen -o DUMP` stores and steers a TensorFlow job that has a grpc:// debug URL.
 
     Exit codes: 0 fine, 1 a fault or a difference was found, 2 wrong usage or unreadable input, 3
@@ -80,15 +82,15 @@ def parse(arguments: Sequence[str]) -> Launch:
     except click.ClickException as error:
         raise UserError(" ".join(error.format_message().split())) from None
     dump = options.pop("dump_dir")
-    is_listening = dump is None and words[:1] == ["listen"]
-    if dump is None and words and words[0] not in ("-h", "--help") and not is_listening:
+    makes_dump = dump is None and words[:1] in (["listen"], ["record"])
+    if dump is None and words and words[0] not in ("-h", "--help") and not makes_dump:
         if words[0].startswith("-"):
             raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
         if os.path.exists(words[0]) or not find_command(words[0]):
             dump = words.pop(0)
     if dump == "":
         raise UserError("the path of the dump is empty")
-    if options["batch"] is not None and words and not is_listening:
+    if options["batch"] is not None and words and not makes_dump:
         raise UserError("give either a command or --batch, not both")
     return Launch(dump, words, **{**options, "ui": _UIS.get(options["ui"])})
 
@@ -101,8 +103,9 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
         if isinstance(option, click.Option)
         for name in option.opts
     }
-    own, rest = [], []
-    while arguments and arguments[0] != "--":
+    own: list[str] = []
+    rest: list[str] = []
+    while arguments and arguments[0] != "--" and rest != ["record"]:  # Then the program's follow.
         argument = arguments.pop(0)
         name, equals, _ = argument.partition("=")
         if name in _IGNORED_FLAGS:

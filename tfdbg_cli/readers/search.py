@@ -11,11 +11,18 @@ from tfdbg_cli.model.names import natural_key
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.arrays import Arrays
 from tfdbg_cli.readers.format import Folder, Format, Origin
+from tfdbg_cli.readers.recording import Recordings
 from tfdbg_cli.readers.tracer import TensorTracer
 from tfdbg_cli.readers.v1 import SessionDumps
 from tfdbg_cli.readers.v2 import DebugEvents
 
-FORMATS: tuple[Format, ...] = (DebugEvents(), SessionDumps(), TensorTracer(), Arrays())
+FORMATS: tuple[Format, ...] = (
+    DebugEvents(),
+    Recordings(),
+    SessionDumps(),
+    TensorTracer(),
+    Arrays(),
+)
 
 MOST_FOLDERS = 200_000
 _NEVER_DUMPS = frozenset({"__pycache__", "__MACOSX", "node_modules", "site-packages"})

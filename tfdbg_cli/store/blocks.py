@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tfdbg_cli.model.errors import DamageError
-from tfdbg_cli.store.ranges import read_array, read_bytes
+from tfdbg_cli.store.ranges import FileBytes, read_array, read_bytes
 
 MAGIC = b"\x89TFDBG1\n"
 _PREFIX = struct.Struct("<8sII")
@@ -50,17 +50,21 @@ def _to_json(value: Any) -> bytes:
 class Block(Mapping[str, Any]):
     """The entries of one block. Each is read and checked whenever it is asked for."""
 
-    def __init__(self, path: str, offset: int, file_size: int) -> None:
-        prefix = read_bytes(path, offset, _PREFIX.size)
+    def __init__(
+        self, path: str, offset: int, file_size: int, content: FileBytes | None = None
+    ) -> None:
+        """Many small blocks are quicker to read through one `content` of the whole file."""
+        self._path, self._content = path, content
+        prefix = self._read(offset, _PREFIX.size)
         if len(prefix) < _PREFIX.size:
             raise DamageError("the block is cut short")
         magic, length, checksum = _PREFIX.unpack(prefix)
         if magic != MAGIC:
             raise DamageError("no block starts here")
-        self._path, self._base = path, offset + _PREFIX.size + length
+        self._base = offset + _PREFIX.size + length
         if self._base > file_size:
             raise DamageError("the block is cut short")
-        text = read_bytes(path, offset + _PREFIX.size, length)
+        text = self._read(offset + _PREFIX.size, length)
         if zlib.crc32(text) != checksum:
             raise DamageError("the block's header fails its checksum")
         try:
@@ -71,6 +75,11 @@ class Block(Mapping[str, Any]):
         self.end = self._base + max(ends, default=0)
         if self.end > file_size:
             raise DamageError("the block is cut short")
+
+    def _read(self, offset: int, length: int) -> bytes:
+        if self._content is None:
+            return read_bytes(self._path, offset, length)
+        return self._content[offset : offset + length]
 
     def __len__(self) -> int:
         return len(self._header)
@@ -83,7 +92,10 @@ class Block(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         kind, shape, start, length, checksum = self._header[name]
-        payload = read_array(self._path, self._base + start, length, _BYTE)
+        if self._content is None:
+            payload = read_array(self._path, self._base + start, length, _BYTE)
+        else:
+            payload = np.frombuffer(self._read(self._base + start, length), _BYTE)
         if zlib.crc32(payload.data) != checksum:
             raise DamageError(f"the entry {name} fails its checksum")
         try:

@@ -56,10 +56,8 @@ def element_reader(path: str, offset: int, dtype: np.dtype[Any]) -> ReadElements
 class FileBytes:
     """A stretch of a file that slices like bytes, for parsers that skip what is bulky."""
 
-    _PAGE = 4096
-
-    def __init__(self, path: str, offset: int, length: int) -> None:
-        self._path, self._offset, self._length = path, offset, length
+    def __init__(self, path: str, offset: int, length: int, *, page: int = 4096) -> None:
+        self._path, self._offset, self._length, self._page_size = path, offset, length, page
         self._pages: list[tuple[int, bytes]] = []  # Fields lie on both sides of what is skipped.
 
     def __len__(self) -> int:
@@ -70,6 +68,6 @@ class FileBytes:
         for first, page in self._pages:
             if first <= start and stop <= first + len(page):
                 return page[start - first : stop - first]
-        page = read_bytes(self._path, self._offset + start, max(stop - start, self._PAGE))
+        page = read_bytes(self._path, self._offset + start, max(stop - start, self._page_size))
         self._pages = [(start, page), *self._pages[:1]]
         return page[: max(stop - start, 0)]

@@ -1,0 +1,297 @@
+"""Everything that attaches to PyTorch. A failure in here ends the recording, never the program."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+
+from tfdbg_cli.capture.imports import ImportWatch, replacing
+from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
+from tfdbg_cli.capture.pytorch.memory import elements_of
+from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
+from tfdbg_cli.capture.pytorch.stepping import Stepping
+from tfdbg_cli.capture.pytorch.tracer import Run
+
+if TYPE_CHECKING:
+    from tfdbg_cli.capture.recorder import Recorder
+
+_INDUCTOR = "torch._inductor.output_code"
+_TRACING = ("FakeTensor", "FunctionalTensor")  # Stand-ins, with which a compiler tries code out.
+_COMPILED = Schema.opaque("inductor", "compiled_region")
+_no_dispatch = torch._C._DisableTorchDispatch
+
+
+def _uncompiled(function: Any) -> Any:
+    """Keep torch.compile out of a function, without importing it as `compiler.disable` would."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+class _Mode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, hooks: Hooks) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._hooks = hooks
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    @_uncompiled
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        hooks, kwargs = self._hooks, kwargs or {}
+        if not hooks.recorder.is_on or hooks.is_in_compiled_region:
+            return func(*args, **kwargs)
+        for kind in types:
+            if kind.__name__ in _TRACING:
+                return func(*args, **kwargs)
+            if hasattr(kind, "__tensor_flatten__"):
+                return NotImplemented  # A wrapper such as DTensor. Its own ops come back here.
+        schema, runs = hooks.before(func, args, kwargs, sys._getframe().f_back)
+        result = func(*args, **kwargs)
+        if schema:
+            hooks.after(schema, runs, result)
+        return result
+
+
+class Hooks:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.is_in_compiled_region = False
+        self._schemas: dict[Any, Schema] = {}
+        self._thread = threading.get_ident()
+        self.start_afresh()
+        undo = recorder.undo
+        undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
+        undo.enter_context(register_optimizer_step_post_hook(self._after_update))
+        undo.enter_context(replacing(Optimizer, "__init__", self._noting_optimizers))
+        undo.enter_context(replacing(torch.autograd, "_engine_run_backward", self._noting_roots))
+        undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
+        if recorder.options.eager:
+            undo.callback(ImportWatch("torch._dynamo", self._stop_compiling).cancel)
+        if "torch._dynamo" in sys.modules:  # Making an optimizer imports it.
+            for optimizer in (o for o in gc.get_objects() if issubclass(type(o), Optimizer)):
+                self._note_optimizer(optimizer, sys._getframe())
+        self._mode = _Mode(self)
+        self._mode.__enter__()  # type: ignore[no-untyped-call]
+        undo.callback(self._leave_mode)
+
+    def start_afresh(self) -> None:
+        self._stepping = Stepping(self.recorder)
+        self._tracer = self._stepping.tracer
+        self._is_new = True
+        self._missed_ops = False
+        self.recorder.drains["torch"] = self._tracer.rows.fetch
+
+    def before(
+        self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: FrameType | None
+    ) -> tuple[Schema | None, list[Run]]:
+        runs: list[Run] = []
+        try:
+            schema = self._schemas.get(func) or self._schemas.setdefault(func, Schema.of(func))
+            if schema.is_idle and not (schema.is_view and torch._C._current_graph_task_id() >= 0):
+                return None, runs
+            with self.recorder.lock, _no_dispatch():
+                if self._may_record(frame):
+                    runs = self._begin(schema, schema.calls(args, kwargs), frame)
+        except Exception as error:
+            self.recorder.fail(error)
+            return None, []
+        self.recorder.stop_if_faulty()
+        return schema, runs
+
+    def after(self, schema: Schema, runs: list[Run], result: Any) -> None:
+        recorder = self.recorder
+        try:
+            with recorder.lock, _no_dispatch():
+                if runs and recorder.is_on:
+                    self._tracer.after(schema, runs, result)
+                if schema.checks_gradients:
+                    self._stepping.on_gradient_check()
+                elif schema.updates_scale:
+                    self._stepping.on_scale_update()
+                elif len(recorder.journal.rows) >= MOST_ROWS_IN_MEMORY:
+                    recorder.flush()
+        except Exception as error:
+            recorder.fail(error)
+
+    def watch(self, name: str, array: Any) -> bool:
+        """Whether it is a PyTorch tensor."""
+        if isinstance(array, Tensor):
+            with _outside_dispatch():
+                self._tracer.watch(name, array, sys._getframe())
+        return isinstance(array, Tensor)
+
+    def _may_record(self, frame: FrameType | None) -> bool:
+        if self._is_new:
+            if torch.utils.data.get_worker_info():
+                self.recorder.is_on = False  # What it loads is measured where the model reads it.
+                return False
+            self._is_new = False
+        if self.recorder.journal.is_wanted:
+            return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None
+        self._missed_ops = True
+        if not self._stepping.has_updated and self._tracer.places.backward_node(frame) is None:
+            self._tracer.places.at(frame)  # A call of the model may begin a step that is wanted.
+        return self.recorder.journal.is_wanted
+
+    def _begin(self, schema: Schema, calls: list[Call], frame: FrameType | None) -> list[Run]:
+        tracer = self._tracer
+        if self._missed_ops:
+            self._missed_ops = False
+            tracer.memories.forget_all()
+        if schema.is_collective:  # It finishes later, so its tensors are measured when next read.
+            for tensor in calls[0].operands if schema.name != "wait_tensor" else ():
+                tracer.memories.forget(elements_of(tensor))
+            return []
+        runs = tracer.before(schema, calls, frame)
+        if runs:
+            self.recorder.begin()
+            if schema.is_opaque:
+                message = f"the inside of {schema.type} is unseen: only its boundary is measured"
+                flags = "--eager" if schema is _COMPILED else None
+                self.recorder.journal.notice(message, loses=False, rerun_with=flags)
+        return runs
+
+    @_uncompiled
+    def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
+        if torch.compiler.is_compiling():
+            return _disable_dynamo(self._before_update)(optimizer)
+        with self._working() as is_on:
+            if is_on:
+                self._note_optimizer(optimizer, sys._getframe())
+                self._stepping.before_update(optimizer)
+        return self.recorder.stop_if_faulty()
+
+    @_uncompiled
+    def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
+        if torch.compiler.is_compiling():
+            return _disable_dynamo(self._after_update)(optimizer)
+        with self._working() as is_on:
+            if is_on:
+                self._stepping.after_update(optimizer)
+        return self.recorder.stop_if_faulty()
+
+    def _note_optimizer(self, optimizer: Optimizer, frame: FrameType) -> None:
+        if optimizer not in self._stepping.optimizers:
+            self._stepping.optimizers.add(optimizer)
+            self._tracer.names.adopt_optimizer(optimizer, frame)
+
+    def _noting_optimizers(self, original: Callable[..., None]) -> Callable[..., None]:
+        def construct(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+            original(optimizer, *args, **kwargs)
+            with self._working() as is_on:
+                if is_on:
+                    self._note_optimizer(optimizer, sys._getframe())
+
+        return construct
+
+    def _noting_roots(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @_uncompiled
+        def run_backward(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+            if torch._C._current_graph_task_id() < 0:  # Not a checkpoint's own little pass.
+                with self._working() as is_on:
+                    if is_on:
+                        self._stepping.before_backward()
+                        self._mark_results(roots, sys._getframe())
+            return original(roots, *args, **kwargs)
+
+        return run_backward  # type: ignore[no-any-return]
+
+    def _mark_results(self, roots: Sequence[Any], frame: FrameType) -> None:
+        self._tracer.places.begin_backward()
+        for root in tensors_in(roots):
+            is_plain = type(root) is Tensor and torch._C._has_storage(root)
+            is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(root)
+            if is_plain and not is_wrapped and self._may_record(frame):
+                self._tracer.mark_result(root, frame)
+
+    def _attach_to_inductor(self) -> None:
+        with self.recorder.shielded():
+            graph = sys.modules[_INDUCTOR].CompiledFxGraph
+            self.recorder.undo.enter_context(replacing(graph, "__call__", self._bounding_regions))
+
+    def _bounding_regions(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """Generated kernels bypass the dispatcher, so a whole compiled graph counts as one op."""
+
+        @_uncompiled
+        def call(graph: Any, inputs: list[Any]) -> Any:
+            runs: list[Run] = []
+            frame = sys._getframe()
+            with self._working() as is_on:
+                if is_on and not self.is_in_compiled_region and self._may_record(frame):
+                    changed = list(tensors_in([inputs[i] for i in graph.mutated_input_idxs]))
+                    runs = self._begin(_COMPILED, [Call([*tensors_in(inputs)], changed, ())], frame)
+            # The graph frees its inputs as early as it can, and reuses their memory.
+            for run in runs:
+                run.call.operands.clear()
+            was_inside, self.is_in_compiled_region = self.is_in_compiled_region, True
+            try:
+                result = original(graph, inputs)
+            finally:
+                self.is_in_compiled_region = was_inside
+            if runs:
+                with _outside_dispatch():
+                    self.after(_COMPILED, runs, result)
+            return result
+
+        return call  # type: ignore[no-any-return]
+
+    def _stop_compiling(self) -> None:
+        """torch.cond and flex_attention compile to eager code by themselves, and must go on to."""
+        with self.recorder.shielded():
+            stance = torch.compiler.set_stance(force_backend="eager")
+            self.recorder.undo.callback(stance.__exit__, None, None, None)
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[bool]:
+        """For work outside the dispatch mode. Gives whether there is anything to do."""
+        is_on = self.recorder.is_on
+        with self.recorder.shielded(), _outside_dispatch():
+            is_seen = (
+                threading.get_ident() == self._thread or torch._C._current_graph_task_id() >= 0
+            )
+            if is_on and not is_seen:
+                message = "PyTorch also ran on a thread that is not recorded"
+                self.recorder.journal.notice(f"{message}; call tfdbg_cli.record on that thread")
+            yield is_on and is_seen
+
+    def _leave_mode(self) -> None:
+        if _get_current_dispatch_mode() is self._mode:
+            self._mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+
+
+@contextlib.contextmanager
+def _outside_dispatch() -> Iterator[None]:
+    """The conditions that hold by themselves inside `__torch_dispatch__`."""
+    with (
+        _no_dispatch(),
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableAutocast(),
+        torch._C._AutoDispatchBelowAutograd(),
+    ):
+        yield

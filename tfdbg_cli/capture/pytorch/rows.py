@@ -1,0 +1,147 @@
+"""Making the row of one tensor: choosing, measuring and perhaps storing it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tfdbg_cli.capture.catalog import Op
+from tfdbg_cli.capture.journal import Arguments, Journal, Row, Stats, is_birth
+from tfdbg_cli.capture.pytorch import measuring
+from tfdbg_cli.capture.pytorch.measuring import Meter, bytes_of, can_be_bad
+from tfdbg_cli.capture.pytorch.memory import elements_of
+from tfdbg_cli.capture.selection import Candidate
+
+_STORABLE = ("float", "bfloat", "complex64", "complex128", "int", "uint", "bool")
+_ORDINARY = frozenset({Tensor, torch.nn.Parameter})
+
+Assessment = tuple[Stats, str | None]  # With the reason, if the tensor is skipped.
+
+
+class Rows:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.meter = Meter(journal.options.mode)
+        self.is_full = journal.options.mode == "full"
+        self._always_waits = self.is_full or journal.options.sync
+        self._unsettled: list[tuple[Row, Sequence[Row]]] = []
+
+    def is_at_hand(self, tensor: Tensor) -> bool:
+        """Whether its numbers are read at once."""
+        return self._always_waits or not measuring.is_remote(tensor)
+
+    def assess(self, op: Op, tensor: Tensor, known: Stats | None = None) -> Assessment:
+        """Measure a tensor, unless it is skipped or its statistics are `known`."""
+        journal, reason = self.journal, None
+        is_dense = is_strided(tensor)
+        if not (is_dense and tensor.is_cpu and type(tensor) in _ORDINARY) or tensor.is_quantized:
+            reason = _obstacle(tensor)
+        if journal.selection.rules:
+            facts = (op.name, op.type, op.module, journal.position, not tensor.dim(), reason)
+            reason = journal.selection.reason_to_skip(Candidate(*facts))
+        if reason is None:
+            try:
+                return known or (
+                    self._measure(op, tensor) if is_dense else self._count(tensor)
+                ), None
+            except (RuntimeError, TypeError) as error:  # No kernel for this dtype, or no memory.
+                reason = f"It could not be measured: {str(error).partition(chr(10))[0][:200]}"
+        may_be_bad = can_be_bad(tensor.dtype) and not tensor.is_meta
+        return journal.unknown if may_be_bad else journal.finite, reason
+
+    def add(
+        self,
+        op: Op,
+        slot: int,
+        tensor: Tensor,
+        assessment: Assessment,
+        inputs: Sequence[Row] = (),
+        arguments: Arguments = (),
+    ) -> Row:
+        journal, (stats, reason) = self.journal, assessment
+        shape = (tensor.size(0),) if tensor.is_nested else tensor.shape
+        kind = (_dtype_name(tensor.dtype), shape, _device_name(tensor.device))
+        row = journal.add(op, slot, kind, stats, inputs, arguments)
+        if reason:
+            row.reason = journal.catalog.reason(reason)
+        elif type(stats) is list:
+            self._unsettled.append((row, inputs))
+        elif self.is_full and _is_storable(tensor) and "empty" not in op.type:
+            journal.store(row, bytes_of(tensor), is_bulk=True)
+        return row
+
+    def keep_evidence(self, op: Op, pairs: Sequence[tuple[Row, Tensor]]) -> None:
+        """Copy the values around an op that made NaN or Inf."""
+        wanted = [
+            (row, tensor)
+            for row, tensor in pairs
+            if not row.has_value and row.reason < 0 and _is_storable(tensor)
+        ]
+        if self.journal.wants_evidence(op, sum(tensor.nbytes for _, tensor in wanted)):
+            for row, tensor in wanted:
+                self.journal.hold(row, bytes_of(tensor), is_awaited=op.is_armed)
+            op.has_evidence |= op.is_armed
+        op.is_armed = False
+
+    def fetch(self) -> None:
+        """Ops that turn out to have made NaN or Inf keep their operands the next time."""
+        if not self._unsettled:
+            return
+        with torch._C._DisableTorchDispatch():
+            self.meter.fetch()
+        for row, inputs in self._unsettled:
+            op = row.op
+            op.has_run = True
+            op.has_been_bad |= row.is_bad
+            if row.is_bad and not row.is_garbage and not is_on_purpose(row.arguments):
+                op.is_armed |= is_birth(row.stats, inputs) and not op.has_evidence
+        self._unsettled = []
+
+    def _measure(self, op: Op, tensor: Tensor) -> Stats:
+        if op.is_armed or self.is_at_hand(tensor):
+            return self.meter.measure(tensor)
+        return self.meter.measure_later(tensor, exactly=op.has_been_bad or not op.has_run)
+
+    def _count(self, tensor: Tensor) -> Stats:
+        """The moments of a sparse tensor's stored elements are not its own."""
+        return (*self.meter.measure(elements_of(tensor))[:4], *self.journal.finite[4:])
+
+
+def is_on_purpose(arguments: Arguments) -> bool:
+    """An op that is handed an infinity is making a mask."""
+    return any(type(value) is float and abs(value) == torch.inf for _, value in arguments)
+
+
+def _obstacle(tensor: Tensor) -> str | None:
+    if tensor.is_meta:
+        return "It is a meta tensor, which has no elements."
+    if tensor.is_quantized:
+        return "It is quantized."
+    if tensor.is_mkldnn:
+        return "It is in oneDNN's private layout."
+    if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+        return f"It is a {type(tensor).__name__}, which keeps its elements to itself."
+    if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+        return "It is part of a CUDA graph."
+    return None
+
+
+def is_strided(tensor: Tensor) -> bool:
+    return tensor.layout is torch.strided and not tensor.is_nested
+
+
+def _is_storable(tensor: Tensor) -> bool:
+    name = _dtype_name(tensor.dtype)
+    return is_strided(tensor) and name.startswith(_STORABLE) and not name.endswith("_x2")
+
+
+@cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+_device_name: Any = cache(str)

@@ -1,0 +1,172 @@
+"""What each op reads and writes, worked out once from its schema."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tfdbg_cli.capture.journal import Arguments
+
+_LONGEST_LIST, _LONGEST_TEXT = 64, 200  # Of an argument that is recorded.
+_PLAIN = frozenset({bool, int, float})
+
+# These compute nothing, and leave each element where it was.
+_IDLE = re.compile(
+    r"aten\.(detach_?|alias|_conj|_neg_view|set_|resize_(as_)?|record_stream|_local_scalar_dense"
+    r"|_efficientzerotensor|is_\w+|sym_\w+)|prim\..*|profiler\..*"
+)
+_OVERWRITES = re.compile(
+    r"aten\.(_foreach_)?(zero|fill|copy|uniform|normal|bernoulli|random|exponential|geometric"
+    r"|cauchy|log_normal)_"
+)
+_READS_ONLY_SHAPE = re.compile(r"aten\.(\w+_like|new_(empty\w*|zeros|ones|full))")
+_KEEPS_ELEMENTS = re.compile(
+    r"aten\.(view|_unsafe_view|_reshape_alias|t|transpose|permute|(un)?squeeze|expand|detach)_?"
+)
+_SAME_ORDER = re.compile(r"aten\.(view|_unsafe_view|_reshape_alias|(un)?squeeze|detach)_?")
+_OVER_LISTS = re.compile(r"aten\._(foreach_\w+|amp_foreach_\w+|fused_(adam|sgd|adagrad)\w*)")
+_KEEPS_STATISTICS = re.compile(r"backward|elemt|no_training|no_update|functional")
+
+
+class Use(Enum):
+    READ = auto()
+    UPDATE = auto()
+    OVERWRITE = auto()
+    NONE = auto()
+
+
+class Call(NamedTuple):
+    """An op, or its work on one element of its lists."""
+
+    operands: list[Tensor]
+    targets: list[Tensor]  # Changed in place.
+    arguments: Arguments
+    element: int | None = None
+
+
+class Schema:
+    @classmethod
+    def of(cls, func: Any) -> Schema:
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return cls.opaque("higher_order", func.__name__)
+        namespace, _, name = func._schema.name.partition("::")
+        return cls(namespace, name, func._schema.arguments, is_view=_is_view(func))
+
+    @classmethod
+    def opaque(cls, namespace: str, name: str) -> Schema:
+        """An op that runs other ops out of sight."""
+        return cls(namespace, name, [], is_opaque=True)
+
+    def __init__(
+        self,
+        namespace: str,
+        name: str,
+        declared: Sequence[Any],
+        *,
+        is_view: bool = False,
+        is_opaque: bool = False,
+    ) -> None:
+        self.name, self.type = name, f"{namespace}.{name}"
+        self.is_view, self.is_opaque = is_view, is_opaque
+        self._names = [argument.name for argument in declared]
+        self._uses = {argument.name: self._use_of(argument) for argument in declared}
+        self._defaults = {
+            argument.name: _as_argument(argument.default_value)
+            for argument in declared
+            if argument.has_default_value() and argument.default_value is not None
+        }
+        self.is_idle = bool(_IDLE.fullmatch(self.type))
+        self.is_entry = self.name == "lift_fresh"  # A tensor made from Python or NumPy data.
+        self.is_collective = "c10d" in namespace
+        self.is_uninitialized = bool(re.fullmatch(r"aten\.(new_)?empty\w*", self.type))
+        self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
+        self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
+        self.is_over_lists = bool(_OVER_LISTS.fullmatch(self.type))
+        self.checks_gradients = self.name == "_amp_foreach_non_finite_check_and_unscale_"
+        self.updates_scale = self.name == "_amp_update_scale_"
+        # Batch and instance norm write these without declaring it.
+        self.tracks = "running_mean" in self._names and not _KEEPS_STATISTICS.search(self.name)
+
+    def calls(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Call]:
+        if self.is_opaque:
+            return [Call(list(tensors_in([args, list(kwargs.values())])), [], ())]
+        given = dict(zip(self._names, args, strict=False), **kwargs)
+        uses = self._uses
+        if self.tracks and given.get("training", given.get("use_input_stats", True)):
+            uses = {**uses, "running_mean": Use.UPDATE, "running_var": Use.UPDATE}
+        if not self.is_over_lists:
+            return [self._call(given, uses)]
+        if "grads" in given and given.get("grad_scale") is None:  # Nothing to unscale.
+            uses = {**uses, "grads": Use.READ}
+        lists = {name: value for name, value in given.items() if type(value) is list}
+        flags = {n: v for n, v in given.items() if n not in lists and uses[n] is Use.UPDATE}
+        shared = {name: value for name, value in given.items() if name not in flags}
+        calls = [
+            self._call(shared | {n: v[i] if v else None for n, v in lists.items()}, uses, i)
+            for i in range(len(args[0]))
+        ]
+        return [*calls, self._call(flags, uses)] if flags else calls
+
+    def _call(
+        self, given: dict[str, Any], uses: dict[str, Use], element: int | None = None
+    ) -> Call:
+        operands: list[Tensor] = []
+        targets: list[Tensor] = []
+        arguments = self._defaults.copy()
+        for name, value in given.items():
+            if type(value) in _PLAIN:
+                arguments[name] = value
+                continue
+            if isinstance(value, Tensor):
+                tensors = [value]
+            elif value is None:
+                continue
+            elif type(value) is not list or not (tensors := list(tensors_in(value))):
+                arguments[name] = _as_argument(value)
+                continue
+            use = uses[name]
+            if use is Use.READ or use is Use.UPDATE:
+                operands += tensors
+            if use is Use.UPDATE or use is Use.OVERWRITE:
+                targets += tensors
+        return Call(operands, targets, tuple(arguments.items()), element)
+
+    def _use_of(self, argument: Any) -> Use:
+        is_self = argument.name == "self"
+        if is_self and _READS_ONLY_SHAPE.fullmatch(self.type):
+            return Use.NONE
+        if not (argument.alias_info and argument.alias_info.is_write):
+            return Use.READ
+        if argument.is_out or (is_self and _OVERWRITES.fullmatch(self.type)):
+            return Use.OVERWRITE
+        return Use.UPDATE
+
+
+def _is_view(func: Any) -> bool:
+    """Under inference mode this includes ops such as `to`, which only sometimes give a view."""
+    is_undeclared = func._schema.name in ("aten::_unsafe_view", "aten::unsafe_split")
+    return bool(func.is_view) or is_undeclared or torch.Tag.inplace_view in func.tags
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def _as_argument(value: Any) -> Any:
+    """Something short that can be hashed and written as JSON."""
+    if value is None or type(value) in _PLAIN:
+        return value
+    if isinstance(value, list | tuple):
+        return tuple(map(_as_argument, value[:_LONGEST_LIST]))
+    if isinstance(value, str | complex | torch.dtype | torch.device | torch.layout):
+        return str(value).removeprefix("torch.")[:_LONGEST_TEXT]
+    return str(value) if isinstance(value, torch.memory_format) else type(value).__name__
