@@ -202,12 +202,17 @@ SHIFTS = frozenset({K.ADD, K.SUBTRACT, K.CAST})
 SCALES = frozenset({K.MULTIPLY, K.DIVIDE})
 BORDERS = frozenset({K.CALL, K.LOOP, K.BRANCH})
 READS = frozenset({K.READ, K.VARIABLE, K.UNSTASH})
+SOURCES = frozenset({K.CONSTANT, K.INPUT, K.LOAD, K.VARIABLE, K.READ})
 WRITES = frozenset({K.ASSIGN, K.UPDATE})
 CARRIES_NO_VALUE = frozenset({K.COMPARE, K.FINITE_TEST, K.SHAPE, K.HANDLE})
 
 _GRADIENT_NAME = re.compile(r"(^|[/:])gradient(_tape|s(_\d+)?)/|[bB]ackward")
 _FORWARD_NAME = re.compile(r"(.*[/:])?gradients(_\d+)?/(?P<forward>.+)_grad/[^/]+")
 _GRADIENT_FUNCTIONS = ("gradient", "gradients", "imperative_grad")
+_DISCONTINUOUS = re.compile(
+    r"(?i)sign|sgn|floor|ceil|round|trunc|histc|adam"
+    r"|(threshold|relu6?|hardtanh|max_?pool\w*)_?(backward|grad)|addcdiv"
+)
 _FASTER_KERNEL = re.compile(r"^_Mkl(Native)?")  # TensorFlow swaps these in on x86 processors.
 
 _FIRST = slice(1)
@@ -223,8 +228,23 @@ def is_transfer(op_type: str) -> bool:
     return op_type in ("_Recv", "_HostRecv")
 
 
+def is_watch(op_type: str) -> bool:
+    """Whether the row is an array that the program itself handed over, under a name of its own."""
+    return op_type == "Watch"
+
+
+def is_discontinuous(op_type: str) -> bool:
+    """Whether its result jumps somewhere. Adam's update does at 0: it is about a sign."""
+    return bool(_DISCONTINUOUS.search(op_type.replace("Assign", "")))
+
+
 def pairs_outputs_with_operands(op_type: str) -> bool:
     return op_type == "IdentityN"
+
+
+def is_log_softmax(op_type: str) -> bool:
+    """Unlike a plain softmax, it shows a mask's -inf in its result."""
+    return kind_of_op(op_type) is K.SOFTMAX and "logsoftmax" in op_type.lower().replace("_", "")
 
 
 def averages_over_targets(op_type: str) -> bool:

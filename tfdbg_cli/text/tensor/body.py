@@ -253,10 +253,11 @@ class TensorText(ArrayText):
         show_all: bool = False,
         width: int = 75,
         marks: Sequence[HighlightOptions] = (),
+        styles: Sequence[tuple[Selector, FontAttr]] = (),
     ) -> None:
         threshold = sys.maxsize if show_all else ELIDE_ABOVE
         options = {**NUMPY_DEFAULTS, "threshold": threshold, "linewidth": width}
-        styles = [(_selector(mark), mark.font_attr) for mark in marks]
+        styles = [*((_selector(mark), mark.font_attr) for mark in marks), *styles]
         super().__init__(TensorView.of(tensor), options, styles, _MOST_WHEN_ELIDED)
 
 

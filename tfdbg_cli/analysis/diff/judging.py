@@ -1,0 +1,113 @@
+"""Whether each pair of a step agrees."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfdbg_cli.analysis.diff.arguments import changes
+from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, best_error
+from tfdbg_cli.analysis.diff.matching import (
+    ARGUMENT_RTOL,
+    SIDES,
+    Matching,
+    Standing,
+)
+from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
+from tfdbg_cli.analysis.diff.rounding import SWAMPED_ABOVE, Drift, Rounding, least_limits, noise_of
+from tfdbg_cli.model import progress
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.table import UNKNOWN
+
+SPIKE_FACTOR = 8  # One element may be off by this many times the limit of the whole.
+
+_MOST_ARGUMENT_RTOL = 0.05  # An argument may itself be computed from a tensor, with its error.
+
+
+def settle_roughly(matching: Matching, bounds: Bounds | None, drift: Drift) -> None:
+    """Give every pair a standing without looking at its inputs."""
+    gaps, least = matching.gaps, least_limits(matching)
+    matching.limits = np.maximum(least, min(4 * drift.noise, SWAMPED_ABOVE) * (least > 0))
+    is_outside = gaps["reshaped"] | (gaps["outside"] > 0)
+    if bounds is None:
+        is_outside |= np.maximum(_surest(gaps), gaps["spike"] / SPIKE_FACTOR) > matching.limits
+    is_equal = (best_error(gaps) == 0) & (gaps["spike"] == 0) & ~(gaps["largest"] > 0)
+    matching.standings[:] = np.select(
+        [is_outside, gaps["basis"] <= Basis.COUNTS, is_equal],
+        [Standing.DIFFERENT, Standing.UNKNOWN, Standing.EQUAL],
+        Standing.CLOSE,
+    )
+
+
+def settle(matching: Matching, bounds: Bounds | None, before: Drift) -> None:
+    """Give every pair a standing, with the error of its inputs taken into account."""
+    settle_roughly(matching, bounds, Drift())
+    standings, gaps = matching.standings, matching.gaps
+    if bounds is None:
+        rounding = Rounding(matching, before)
+        so_far = np.maximum.accumulate(np.where(standings == Standing.CLOSE, best_error(gaps), 0))
+        is_certain = gaps["reshaped"] | (gaps["not_finite"] > 0) | (gaps["basis"] <= Basis.COUNTS)
+        for pair in np.flatnonzero((standings == Standing.DIFFERENT) & ~is_certain).tolist():
+            progress.checkpoint()
+            rounding.noise_so_far = max(rounding.noise_so_far, so_far[pair])
+            matching.limits[pair] = rounding.limit(pair)
+            standings[pair] = _standing(matching, pair)
+            if standings[pair] == Standing.CLOSE:
+                rounding.noise_so_far = max(rounding.noise_so_far, noise_of(matching, pair))
+    if not (bounds and any(bounds)):
+        for pair in _with_other_amounts(matching):
+            if _has_other_amount(matching, pair):
+                standings[pair] = Standing.DIFFERENT
+
+
+def drift_after(matching: Matching, before: Drift) -> Drift:
+    errors, standings = best_error(matching.gaps), matching.standings
+    noise = max(before.noise, errors[standings == Standing.CLOSE].max(initial=0))
+    return Drift(
+        noise, max(before.state, noise, errors[standings == Standing.SWAMPED].max(initial=0))
+    )
+
+
+def _surest(gaps: Array) -> Array:
+    return np.asarray(np.maximum(gaps["error"], gaps["estimate"] / FINGERPRINT_SPREAD))
+
+
+def _standing(matching: Matching, pair: int) -> Standing:
+    gap, limit = matching.gaps[pair], matching.limits[pair]
+    error = noise_of(matching, pair) if gap["outside"] else float(_surest(gap))
+    # The error of the inputs may lie in a few elements, and so then does that of the output.
+    is_inherited = any(
+        matching.standings[each] != Standing.EQUAL for each in matching.input_pairs(pair)
+    )
+    if error > limit or (not is_inherited and gap["spike"] > SPIKE_FACTOR * limit):
+        return Standing.DIFFERENT
+    return Standing.SWAMPED if error > SWAMPED_ABOVE else Standing.CLOSE
+
+
+def _with_other_amounts(matching: Matching) -> list[int]:
+    """The pairs whose arguments differ in a float. Each combination is looked at once."""
+    own, theirs = (
+        stretch.part.table.take("arguments", stretch.indices[places])
+        for stretch, places in zip(matching.sides, matching.pairs, strict=False)
+    )
+    known = np.flatnonzero((own != UNKNOWN) & (theirs != UNKNOWN))
+    _, firsts, which = np.unique(
+        (own << 32 | theirs)[known], return_index=True, return_inverse=True
+    )
+    is_changed = [
+        any(change.is_amount for change in matching.changed_arguments(pair))
+        for pair in known[firsts].tolist()
+    ]
+    return list(known[np.array(is_changed, bool)[which]].tolist())
+
+
+def _has_other_amount(matching: Matching, pair: int) -> bool:
+    """A wrong epsilon is a difference even while it is too small to show in any value."""
+    inputs = matching.input_pairs(pair)
+    if not (matching.has_same_op(pair) and matching.has_same_inputs(pair)):
+        return False
+    if any(matching.standings[each] == Standing.DIFFERENT for each in inputs):
+        return False  # It may be making up for them.
+    noise = max((noise_of(matching, each) for each in inputs), default=0)
+    rtol = min(max(ARGUMENT_RTOL, 4 * noise), _MOST_ARGUMENT_RTOL)
+    own, theirs = (matching.row(side, pair).arguments for side in SIDES)
+    return any(change.is_amount for change in changes(own, theirs, rtol))

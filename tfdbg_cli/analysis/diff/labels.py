@@ -1,0 +1,76 @@
+"""What each tensor is called, in terms that hold for both runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_watch, kind_of_op
+from tfdbg_cli.model.builder import Interned
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.names import unqualified
+from tfdbg_cli.model.part import Part
+
+_COUNTER = re.compile(r"_\d+(?=[/:]|$)")  # What frameworks add to keep names apart.
+
+
+class Rename(NamedTuple):
+    pattern: re.Pattern[str]
+    replacement: str
+
+    @classmethod
+    def parse(cls, rule: str) -> Rename:
+        old, equals, new = rule.rpartition("=")
+        if not equals:
+            raise UserError(f"the rule {rule!r} is not of the form OLD=NEW")
+        try:
+            pattern = re.compile(old)
+            pattern.sub(new, "")  # This checks the groups that it refers to.
+        except (re.error, IndexError, RecursionError, OverflowError) as error:
+            raise UserError(f"cannot use the rule {rule!r}: {error}") from None
+        return cls(pattern, new)
+
+
+def renamed(name: str, rules: Sequence[Rename]) -> str:
+    for pattern, replacement in rules:
+        name = pattern.sub(replacement, name)
+    return name
+
+
+class Labels:
+    """Arrays by tensor of the part's graph. Codes are shared with the other run's labels.
+
+    A family is the tensors whose names differ only in their counters, as `Mul_1` and `Mul_2` do.
+    A name that a person chose is `fixed`, and so a family of its own.
+    """
+
+    def __init__(
+        self, part: Part, other: Part, codes: Interned[str], rules: Sequence[Rename]
+    ) -> None:
+        self.part, graph = part, part.graph
+        self.has_ops = any(graph.op_types)
+        self.kinds = list(map(kind_of_op, graph.op_types))  # By op.
+        modules = {module: renamed(module or "", rules) for module in set(graph.op_modules)}
+        self.modules = list(map(modules.__getitem__, graph.op_modules))  # By op.
+        by_name_only = not (self.has_ops and any(other.graph.op_types))
+        fixed_ops = [
+            by_name_only or kind is Kind.VARIABLE or is_watch(op_type)
+            for kind, op_type in zip(self.kinds, graph.op_types, strict=True)
+        ]
+        self.is_fixed = np.array(fixed_ops, bool)[graph.tensor_ops]
+        self.is_source = np.array([kind in SOURCES for kind in self.kinds], bool)[graph.tensor_ops]
+        names = [renamed(name, rules).removesuffix(":0") for name in graph.tensor_names]
+        families = [
+            unqualified(name) if is_fixed else _COUNTER.sub("", unqualified(name))
+            for name, is_fixed in zip(names, self.is_fixed.tolist(), strict=True)
+        ]
+        if not self.has_ops:  # Files keep equal keys apart, whether or not the names show it.
+            scopes = map(graph.scope_name, graph.tensor_ops.tolist())
+            names = [
+                f"{renamed(s, rules)} {name}" for s, name in zip(scopes, families, strict=True)
+            ]
+        self.names = np.array(list(map(codes.__getitem__, names)), np.int64)
+        self.families = np.array(list(map(codes.__getitem__, families)), np.int64)

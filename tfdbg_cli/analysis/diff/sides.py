@@ -1,0 +1,104 @@
+"""Which rows of each dump take part, and which step of one faces which of the other."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tfdbg_cli.analysis import selection
+from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.dump import Dump, in_run
+from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.part import Part
+from tfdbg_cli.model.rows import Rows
+from tfdbg_cli.model.table import Stored
+
+Item = TypeVar("Item")
+Track = tuple[Part, Array]  # Some rows of one writer, in order.
+
+
+class Choice(NamedTuple):
+    step: slice | None = None
+    run: str | None = None
+    rank: int | None = None
+    names: re.Pattern[str] | None = None
+
+    def rows(self, dump: Dump) -> Rows:
+        rows = dump.rows
+        if self.run is not None:
+            rows = in_run(rows, self.run, dump.path)
+        if self.rank is not None:
+            rows = _some(rows[rows.numbers("rank") == self.rank], dump, f"of rank {self.rank}")
+        if self.step is not None:
+            rows = _some(rows[selection.in_span(rows, "step", self.step)], dump, "in that step")
+        if self.names is not None:
+            rows = rows[selection.having(rows, "name", partial(selection.name_matches, self.names))]
+        return rows[_holds_data(rows)]
+
+
+def _some(rows: Rows, dump: Dump, where: str) -> Rows:
+    if not len(rows):
+        raise UserError(f"{dump.path} has no tensor {where}; `info` says what it has")
+    return rows
+
+
+def _holds_data(rows: Rows) -> Array:
+    """Handles and memory that was never written are neither the same nor different."""
+
+    def makes_no_data(op_type: str) -> bool:
+        is_handle = op_type == "VarHandleOp"
+        return is_handle or kind_of_op(op_type) in (Kind.HANDLE, Kind.UNINITIALIZED)
+
+    wanted = ~selection.having(rows, "op_type", makes_no_data)
+    wanted &= ~selection.having(rows, "dtype", ("resource", "variant").__contains__)
+    wanted &= rows.column("stored") != Stored.UNINITIALIZED
+    # The second output of a Merge only says which input arrived.
+    is_merge = selection.having(rows, "op_type", lambda op_type: kind_of_op(op_type) is Kind.MERGE)
+    for part, places, own in rows.by_part():
+        slots = part.graph.tensor_slots[part.table["tensor"][own]]
+        wanted[places] &= (slots != NO_OUTPUT) & ~(is_merge[places] & (slots > 0))
+    return np.asarray(wanted)
+
+
+def facing_writers(a: Rows, b: Rows) -> list[tuple[Track, Track]]:
+    """By run and rank; failing that by rank; failing that in order."""
+    left, right = ([(part, own) for part, _, own in rows.by_part() if len(own)] for rows in (a, b))
+    keys: tuple[Callable[[Track], object], ...] = (
+        lambda track: (track[0].label, track[0].rank),
+        lambda track: track[0].rank,
+    )
+    if len(left) > 1 or len(right) > 1:
+        for key in keys:
+            if pairs := _with_equal(key, left, right):
+                return pairs
+    return list(zip(left, right, strict=False))
+
+
+def facing_steps(a: Track, b: Track, *, in_order: bool) -> Iterator[tuple[Array, Array]]:
+    """By number, unless no number is shared."""
+    left, right = _steps(*a), _steps(*b)
+    shared = [] if in_order else [step for step in left if step in right]
+    if shared:
+        return ((left[step], right[step]) for step in shared)
+    return zip(left.values(), right.values(), strict=False)
+
+
+def _steps(part: Part, rows: Array) -> dict[int, Array]:
+    steps = part.table["step"][rows]
+    starts = np.flatnonzero(steps[1:] != steps[:-1]) + 1
+    return dict(zip(steps[np.append(0, starts)].tolist(), np.split(rows, starts), strict=True))
+
+
+def _with_equal(
+    key: Callable[[Item], object], left: list[Item], right: list[Item]
+) -> list[tuple[Item, Item]]:
+    waiting: dict[object, list[Item]] = {}
+    for item in reversed(right):
+        waiting.setdefault(key(item), []).append(item)
+    return [(item, waiting[key(item)].pop()) for item in left if waiting.get(key(item))]
