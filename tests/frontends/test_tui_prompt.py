@@ -16,9 +16,11 @@ from tfdbg_cli.frontends.tui.pages import Output, Page
 from tfdbg_cli.frontends.tui.prompt import Prompt
 from tfdbg_cli.frontends.tui.reader import Reader
 from tfdbg_cli.frontends.tui.runner import Runner
+from tfdbg_cli.frontends.tui.side_by_side import PairList, SideBySide
 
 RESPONDERS = {"anywhere": App, "moving": Page, "search": Runner} | {
-    owner.context: owner for owner in (Browser, Grid, Reader, Output, Menu, Prompt)
+    owner.context: owner
+    for owner in (Browser, Grid, Reader, Output, SideBySide, PairList, Menu, Prompt)
 }
 
 
@@ -31,7 +33,7 @@ def screen():
 def test_every_key_has_one_action_and_is_in_the_help_and_the_manual(context):
     title, bindings = SECTIONS[context]
     manual = (PROJECT / "docs" / "ui.md").read_text(encoding="utf-8")
-    page = Screen(NAN_LOSS, (120, 100)).press("?")
+    page = Screen(NAN_LOSS, (120, 120)).press("?")
     keys = [key for binding in bindings for key in binding.keys]
     assert len(keys) == len(set(keys))
     assert all(callable(getattr(RESPONDERS[context], binding.action)) for binding in bindings)

@@ -35,6 +35,7 @@ class Grid(Pane):
         self.plane = Plane.of(())
         self.ranges: HighlightOptions | None = None
         self.places = 4
+        self.read_cells = read_cells
         self._key: Hashable = None
         self._open: Callable[[], TensorView]
         self._left, self._cell_width = 0, 1
@@ -83,7 +84,7 @@ class Grid(Pane):
             window = self._lay_out(area)
             places, ranges = self.places, self.ranges
             key = "cells", self._key, window, places, ranges and ranges.description
-            cells = self.host.jobs.ask(key, partial(_read_cells, view, window, places, ranges))
+            cells = self.host.jobs.ask(key, partial(self.read_cells, view, window, places, ranges))
             width = max(cells.width, len(self.plane.column_label(window.columns[-1])))
             if width <= self._cell_width:
                 self._shown = window, cells
@@ -260,7 +261,7 @@ class Grid(Pane):
         self.host.jobs.run(f"save {path}", "Saving", work, self.host.say)
 
 
-def _read_cells(
+def read_cells(
     view: TensorView, window: Window, places: int, ranges: HighlightOptions | None
 ) -> Cells:
     return Cells.of(window.read(view), places, ranges)

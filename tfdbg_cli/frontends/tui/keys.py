@@ -113,6 +113,15 @@ SECTIONS = {
         Binding("turn_to", {"1": 0, "2": 1}, "The same"),
         Binding("leave", _any("q"), "Back", "q back"),
     ]),
+    "comparison": Section("After diff", [
+        Binding("next_tab", {"tab": 1, "shift tab": -1}, "The report, the pairs, or their values side by side", "Tab report/pairs/values"),
+        Binding("turn_to", {"1": 0, "2": 1, "3": 2}, "The same"),
+        Binding("step", {"[": -1, "]": 1}, "The pair before or after", "[] pair"),
+        Binding("leave", _any("q"), "Back", "q back"),
+    ]),
+    "pairs": Section("Among the pairs", [
+        Binding("next_difference", {"n": 1, "N": -1}, "Next and previous pair that differs", "n next difference"),
+    ]),
     "search": Section("After a search", [
         Binding("search_on", {"n": 1, "N": -1}, "Next and previous match", "nN next/previous match"),
     ]),

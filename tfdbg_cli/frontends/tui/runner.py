@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from tfdbg_cli.analysis.elements import Position
+from tfdbg_cli.commands.diff import Compared
 from tfdbg_cli.commands.interpreter import run_line
 from tfdbg_cli.commands.listing import Listing
 from tfdbg_cli.commands.printing import Held
@@ -65,6 +66,10 @@ class Runner:
             return partial(self._show_row, row, is_typed)
         make = lru_cache(1)(lambda display: Content.fitted(result.document(display), display))
         make(self.display)
+        if isinstance(result, Compared) and len(result.comparison.a):
+            from tfdbg_cli.frontends.tui.side_by_side import SideBySide
+
+            return partial(self._app.visit, SideBySide(self._app, result, make))
         value = result if isinstance(result, Value) else None
         return partial(self._show_output, Output(self._app, line, make, value))
 
