@@ -72,6 +72,11 @@ def test_no_color_means_none():
     assert "green" in colours(opened())
 
 
+def test_without_unicode_no_mark_is_mistaken_for_unknown():
+    terminal = opened(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0").see("ReadVariableOp")
+    assert terminal.output.isascii() and terminal.text.count("?") == 1  # That of "? help".
+
+
 def test_a_wrong_path_is_one_line_and_exit_code_2(tmp_path):
     terminal = Terminal(tmp_path / "missing")
     assert terminal.exit_code() == 2

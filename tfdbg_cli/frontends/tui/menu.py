@@ -46,6 +46,8 @@ class Menu:
         inside = frame.box("accent", least_height=3)
         if inside != frame:
             frame.write(2, 0, f" {self._title} ", "bold")
+        if inside != frame and len(self._items) > inside.height:
+            frame.write(2, frame.height - 1, f" {self._cursor + 1} of {len(self._items)} ")
         top = clamp(self._cursor - inside.height // 2, len(self._items) - inside.height)
         for y, item in enumerate(self._items[top : top + inside.height]):
             line = inside.part(0, y, height=1)

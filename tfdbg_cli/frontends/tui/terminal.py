@@ -94,17 +94,14 @@ class _Widget(urwid.Widget):
 
 
 def canvas_of(frame: Surface, has_color: bool) -> urwid.TextCanvas:
-    is_plain = urwid.get_encoding_mode() != "utf8"
+    encode = _as_utf8 if urwid.get_encoding_mode() == "utf8" else _as_legacy
     texts, character_sets = [], []
     attributes: list[list[Any]] = []
     for characters, styles in zip(frame.characters, frame.styles, strict=True):
         pieces, runs, sets, start = [], [], [], 0
         for style, cells in itertools.groupby(styles):
             end = start + len(list(cells))
-            text = "".join(characters[start:end])
-            piece, piece_sets = urwid.apply_target_encoding(
-                text.translate(_ASCII) if is_plain else text
-            )
+            piece, piece_sets = encode("".join(characters[start:end]))
             if piece:
                 pieces.append(piece)
                 runs.append((attribute(style, has_color), len(piece)))
@@ -114,3 +111,13 @@ def canvas_of(frame: Surface, has_color: bool) -> urwid.TextCanvas:
         attributes.append(runs)
         character_sets.append(sets)
     return urwid.TextCanvas(texts, attributes, character_sets, frame.cursor, frame.width, False)
+
+
+def _as_utf8(text: str) -> tuple[bytes, list[Any]]:
+    encoded = text.encode()
+    return encoded, [(None, len(encoded))]
+
+
+def _as_legacy(text: str) -> tuple[bytes, list[Any]]:
+    """The bytes, and the character set of each run of them."""
+    return urwid.apply_target_encoding(text.translate(_ASCII))
