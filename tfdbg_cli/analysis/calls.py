@@ -18,6 +18,7 @@ from tfdbg_cli.analysis.op_kinds import (
 )
 from tfdbg_cli.model.part import Part
 
+_NEAREST_OPS = 8
 _COPIES = (Kind.COPY, Kind.INPUT, Kind.SWITCH, Kind.MERGE, *BORDERS)
 
 
@@ -171,8 +172,15 @@ class Calls:
         opening = rows and self.flow.latest(self.flow.node(rows[0]).tensor, node.at)
         return opening.at if opening else node.at
 
+    def late_arguments(self, parameter: Node) -> list[Node]:
+        """Values made just before a function was traced, whose own rows come only after it ran."""
+        flow, first = self.flow, self._parameters[self.flow.scope(parameter)][0]
+        tensors = range(max(first - _NEAREST_OPS, 0), first)
+        missing = (t for t in tensors if not flow.latest(t, parameter.at).is_recorded)
+        return [node for t in missing if (node := flow.earliest(t, parameter.at)).is_recorded]
+
     def next_traced_parameters(self, node: Node) -> list[Node]:
-        """Those of the first nested function to be traced after this op, which may be its callee."""
+        """Those of the first nested function traced after this op, which may have taken it."""
         firsts = self._nested_parameters
         place = bisect.bisect_right(firsts, node.tensor, key=lambda tensors: tensors[0])
         return [self.flow.earliest(t, node.at) for tensors in firsts[place:][:1] for t in tensors]

@@ -163,7 +163,7 @@ class Dataflow:
     @cached_property
     def edge_owners(self) -> Array:
         """For each named edge, the row that it feeds."""
-        counts = np.diff(self.part.edge_starts.astype(np.int64))
+        counts: Array = np.diff(self.part.edge_starts.astype(np.int64))
         fed = np.flatnonzero(counts)
         return np.repeat(fed, counts[fed])
 

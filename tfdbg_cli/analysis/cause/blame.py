@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfdbg_cli.analysis.cause.fates import Fate, Way
 from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.taints import NEG_INF, VAGUE, Taint, Trust
-from tfdbg_cli.analysis.op_kinds import CHOOSES, MOVES, Kind
+from tfdbg_cli.analysis.op_kinds import CHOOSES, MOVES, PARTIAL, Kind
 
 
 class Ending(NamedTuple):
@@ -30,7 +30,7 @@ class Standing(IntEnum):
     """Of the origins that may have led to some damage, those that stand highest take the blame."""
 
     MASK = 0  # An Inf that the program supplied.
-    HABIT = 1  # Its op does the same in steps that come out well.
+    HABIT = 1  # Its op does the same in steps that come out well, or is guarded by a select.
     FALLBACK = 2  # The first op past a gap in the dump.
     RAW = 3  # Data that came in non-finite, and may not be the value that was passed on.
     SUSPECT = 4
@@ -122,6 +122,9 @@ class Ledger:
     def is_habit(self, origin: Taint) -> bool:
         return self._flow.op_name(origin.node) in self._habits
 
+    def _is_guarded(self, origin: Taint) -> bool:
+        return origin.kind in PARTIAL and self._case.goes_only_to_selects(origin)
+
     def _standing(self, origin: Taint, trust: Trust) -> Standing:
         # A flag cannot tell a mask that was fed in from bad data.
         may_be_data = origin.flavour == VAGUE and not origin.is_literal
@@ -130,7 +133,7 @@ class Ledger:
         is_proven = trust is Trust.SURE and not (origin.is_given or origin.is_fallback)
         if is_proven:
             return Standing.PROVEN
-        if self.is_habit(origin):
+        if self.is_habit(origin) or (trust is Trust.POSSIBLE and self._is_guarded(origin)):
             return Standing.HABIT
         if origin.is_fallback:
             return Standing.FALLBACK

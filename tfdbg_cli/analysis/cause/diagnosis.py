@@ -109,9 +109,10 @@ def _losses(part: Part) -> _Sight:
 
 def _sight(part: Part) -> _Sight:
     from tfdbg_cli.analysis.cause.coverage import Coverage
+    from tfdbg_cli.analysis.cause.unread import unread_variables
 
     coverage = Coverage(part)
     blind_spots = [*_losses(part).blind_spots, *coverage.blind_spots()]
     if blind_spots:
         return _Sight(blind_spots, [], [])
-    return _Sight([], list(coverage.notes()), coverage.unread_variables())
+    return _Sight([], list(coverage.notes()), unread_variables(part))

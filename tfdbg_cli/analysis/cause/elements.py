@@ -37,19 +37,12 @@ _MOST_TRIED = 1000  # Bad elements, in search of one that was not inherited.
 _TESTS = {NAN: np.isnan, NEG_INF: np.isneginf, POS_INF: np.isposinf}
 _KEEPS_PLACES = ELEMENTWISE | BORDERS | {Kind.INPUT, Kind.SWITCH, Kind.MERGE}
 
+_Share = tuple[Array, tuple[int, ...]]  # Elements of a result, and the shape of their supplier.
+
 
 class Scene(NamedTuple):
-    index: Position | None  # The first element that was born at the op.
+    position: Position | None  # The first element that was born at the op.
     operands: list[Operand]
-
-
-class _Share(NamedTuple):
-    """The wanted elements of a result that one parent may have supplied."""
-
-    parent: Taint
-    elements: Array
-    shape: tuple[int, ...]  # The parent's own.
-    is_whole: bool  # The result is bad wherever the parent is.
 
 
 class Elements:
@@ -74,19 +67,18 @@ class Elements:
         shares = self._split(taint, wanted) if depth else None
         if shares is None:
             return None
-        found, supplies = [], sum((share.elements.astype(int) for share in shares), 0 * wanted)
-        needed = _needed(shares, supplies)
-        for parent, elements, shape, _ in shares:
+        found, suppliers = [], sum((elements for elements, _ in shares.values()), 0 * wanted)
+        for parent, (elements, shape) in shares.items():
             origins = parent.origins
             if len(parent.roots) > 1:
                 deeper = self._origins_of(parent, _reduce_to(elements, shape), depth - 1)
                 origins = deeper or at_most(origins, Trust.POSSIBLE)
             if taint.parents[parent].is_guess:
                 origins = at_most(origins, Trust.GUESSED)
-            elif parent not in needed:
+            elif not (elements & (suppliers == 1)).any():  # Another explains them as well.
                 origins = at_most(origins, Trust.POSSIBLE)
             found.append(origins)
-        if (wanted & (supplies == 0)).any() and (taint.is_born or taint.feeds.unseen):
+        if (wanted & (suppliers == 0)).any() and (taint.is_born or taint.feeds.unseen):
             taint.is_born, taint.is_fallback = True, False
             taint.is_given |= taint.flavour != NAN and taint.kind is Kind.SELECT
             found.insert(0, {taint: Trust.SURE})
@@ -94,23 +86,23 @@ class Elements:
             found.insert(0, {taint: Trust.SURE})
         return merged(found)
 
-    def _split(self, taint: Taint, wanted: Array) -> list[_Share] | None:
+    def _split(self, taint: Taint, wanted: Array) -> dict[Taint, _Share] | None:
+        """Which of the wanted elements each parent may have supplied."""
         is_log_softmax = taint.kind is Kind.SOFTMAX and taint.flavour == NEG_INF
-        own = self._bad_elements(taint) if taint.kind in _KEEPS_PLACES or is_log_softmax else None
-        if own is None:
+        if taint.kind not in _KEEPS_PLACES and not is_log_softmax:
             return None
-        choice, shares = self._choice(taint, own.shape), []
+        choice, shares = self._choice(taint, wanted.shape), {}
         for parent, feed in taint.parents.items():
             theirs = self._bad_elements(parent)
             is_in_place = feed.is_direct and feed.row == parent.node.row
-            if theirs is None or not is_in_place or not _broadcasts(theirs.shape, own.shape):
+            if theirs is None or not is_in_place or not _broadcasts(theirs.shape, wanted.shape):
                 return None
             elements = wanted & theirs
             if choice is not None:
                 places = [one.operand for one in taint.feeds.bad if one.row == feed.row]
                 elements &= np.isin(choice, places)
             if elements.any():
-                shares.append(_Share(parent, elements, theirs.shape, not (theirs & ~own).any()))
+                shares[parent] = (elements, theirs.shape)
         return shares
 
     def _choice(self, taint: Taint, shape: tuple[int, ...]) -> Array | None:
@@ -162,13 +154,6 @@ class Elements:
             else:
                 operands.append(Operand(names[name.tensor], None))
         return Scene(index, operands)
-
-
-def _needed(shares: list[_Share], supplies: Array) -> list[Taint]:
-    """The parents that alone can explain some element, or else the one that came through whole."""
-    alone = [share.parent for share in shares if (share.elements & (supplies == 1)).any()]
-    whole = [share.parent for share in shares if share.is_whole]
-    return alone or (whole if len(whole) == 1 else [])
 
 
 def _first_born(

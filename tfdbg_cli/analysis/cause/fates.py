@@ -76,10 +76,9 @@ class Fates:
         while waiting:
             node, is_guess = waiting.pop()
             sinks = {s: self._flow.kind(s) for s in self._calls.sinks(node) if self._took_place(s)}
-            if CARRIES_NO_VALUE.issuperset(sinks.values()):
-                is_examined = any(kind in _WAYS for kind in sinks.values())
-                if way := self._last_way(node, start, is_examined):
-                    yield Fate(way, node, is_guess)
+            is_last = CARRIES_NO_VALUE.issuperset(sinks.values())
+            if is_last and (way := self._last_way(node, start, Kind.COMPARE in sinks.values())):
+                yield Fate(way, node, is_guess)
             for sink, kind in sinks.items():
                 if sink in seen:
                     continue
@@ -105,19 +104,19 @@ class Fates:
             return not any(t in rows for t in self._graph.outputs(self._flow.op_of(sink.tensor)))
         return not self._calls.is_in_branch_not_taken(sink)
 
-    def _last_way(self, node: Node, start: Node, is_examined: bool) -> Way | None:
+    def _last_way(self, node: Node, start: Node, is_compared: bool) -> Way | None:
         """No op computed anything from this value. Was it what the program was after?"""
         calls = self._calls
         if not calls.is_in_function(node):
             if self._is_by_product(node):
                 return Way.DROPPED
             is_a_number = self._flow.fact("ndim", start) <= 0
-            return Way.RETURNED if is_a_number or not is_examined else None
+            return Way.RETURNED if is_a_number or not is_compared else None
         if calls.is_result(node) and not calls.is_in_control_flow(node):
             return Way.QUEUED if calls.is_in_pipeline(node) else Way.RETURNED
         if calls.nested_functions and not self._flow.consuming_ops(node.tensor):
             return Way.PASSED_UNSEEN
-        return None if is_examined else Way.DROPPED
+        return Way.DROPPED
 
     def _is_by_product(self, node: Node) -> bool:
         flow, kind = self._flow, self._flow.kind(node)

@@ -100,7 +100,9 @@ class Feeder:
             feeds.bad += [inferred._replace(row=row) for row in self._held_by(node)]
         elif is_argument or self._may_be_renamed(node):
             guess = feed._replace(is_inferred=True, is_guess=True)
-            feeds.bad += [guess._replace(row=row) for row in self._likeliest_for(node)]
+            feeds.bad += [guess._replace(row=row) for row in self._likeliest_for(node, feed.row)]
+            late = calls.late_arguments(node) if is_argument else ()
+            feeds.bad += [guess._replace(row=one.row) for one in late if self._flow.is_bad(one)]
         elif data_operands(kind) == slice(0):
             return
         elif kind is Kind.CONSTANT and calls.is_in_function(node):
@@ -122,11 +124,12 @@ class Feeder:
         is_outsider = self._flow.kind(node) is Kind.INPUT and self._flow.names_its_edges(node)
         return not node.is_recorded and (is_outsider or self._calls.is_nested_call(node))
 
-    def _likeliest_for(self, unknown: Node) -> Iterator[int]:
+    def _likeliest_for(self, unknown: Node, taker: int) -> Iterator[int]:
         """Of each sort, the last bad row before it whose values had not come to an end."""
         sorts = set()
         for candidate in filter(self._could_become(unknown), reversed(self._recent)):
-            for taint in self._taints_of(candidate.row):
+            is_another_operand = any(node.row == taker for node in self._takers[candidate.row])
+            for taint in () if is_another_operand else self._taints_of(candidate.row):
                 sort = (taint.flavour, taint.is_only_given, taint.is_raw)
                 if sort not in sorts and not self._has_ended(candidate):
                     sorts.add(sort)

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfdbg_cli.analysis.calls import Calls
-from tfdbg_cli.analysis.cause.fates import Fate, Fates
+from tfdbg_cli.analysis.cause.fates import Fate, Fates, Way
 from tfdbg_cli.analysis.cause.feeds import Feeder
+from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.lineage import Lineage
 from tfdbg_cli.analysis.cause.taints import Feeds, Taint
+from tfdbg_cli.analysis.op_kinds import SELECTS
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.part import Part
@@ -62,6 +64,13 @@ class Investigation:
             if stretch in self._traced or (row := self._bad.item(place)) not in self.taints:
                 row = self._last_of_look.get(self._looks.item(place), row)
         return self.taints.get(row, [])
+
+    def goes_only_to_selects(self, taint: Taint) -> bool:
+        """Apart from gradients. A select is there to leave such values out."""
+        gradients, fates = self.part.derived(Gradients), self.fates.get(taint.node.row, ())
+        taken = [fate.node for fate in fates if fate.way not in (Way.DROPPED, Way.PASSED_UNSEEN)]
+        forward = [node for node in taken if not gradients.is_backward(node)]
+        return bool(forward) and all(self.flow.kind(node) in SELECTS for node in forward)
 
     def steps_like(self, rows: list[int]) -> int:
         """In how many steps the likes of these rows occur."""

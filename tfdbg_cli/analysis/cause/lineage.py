@@ -24,6 +24,7 @@ from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import (
     CHOOSES,
     ELEMENTWISE,
+    INNOCENT,
     MOVES,
     PARTIAL,
     SCALES,
@@ -31,6 +32,7 @@ from tfdbg_cli.analysis.op_kinds import (
     SHIFTS,
     TAKES_MASKS,
     Kind,
+    is_log_softmax,
 )
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.statistics import BAD_COUNTS
@@ -59,7 +61,7 @@ class Lineage:
     def _trace(self, taint: Taint, offers: Offers) -> Taint:
         known = {parent: feed for parent, feed in offers.items() if not feed.is_guess}
         self._inherit(taint, known)
-        is_explained = any(parent.flavour == taint.flavour for parent in taint.parents)
+        is_explained = any(p.flavour == taint.flavour and not p.is_mask_like for p in taint.parents)
         if len(known) < len(offers) and (taint.is_born or not is_explained or _may_drop(taint)):
             self._guess(taint, known, offers)
         taint.is_given = taint.is_born and not taint.masks and self._is_given(taint)
@@ -71,24 +73,28 @@ class Lineage:
         parents = {p: feed for p, feed in offers.items() if _passes(taint, p, feed)}
         if taint.kind is Kind.SQRT_GRADIENT:  # Where no gradient arrives, it ignores the root.
             parents = {p: feed for p, feed in parents.items() if feed.operand} or parents
-        taint.parents, taint.masks = parents, []
+        taint.parents, taint.masks, taint.is_fallback = parents, [], False
         taint.is_born = not parents or self._has_more_than(taint, parents)
         if taint.flavour == NAN:
             _inherit_infinities(taint, offers)
-        elif taint.flavour == VAGUE and _is_only_masked(taint):
-            taint.masks, taint.parents, taint.is_born = list(parents), {}, True
+        elif taint.flavour == VAGUE and self._is_plain_softmax(taint):
+            _suspect_masked_row(taint)
+
+    def _is_plain_softmax(self, taint: Taint) -> bool:
+        return taint.kind is Kind.SOFTMAX and not is_log_softmax(self._flow.op_type(taint.node))
 
     def _guess(self, taint: Taint, known: Offers, offers: Offers) -> None:
         """Take guessed parents too, but keep in mind that it may have been born here after all."""
         was_born = taint.is_born
         self._inherit(taint, {p: feed for p, feed in offers.items() if self._fits(taint, p, feed)})
-        if taint.is_born and not taint.masks:  # The guesses do not explain it.
+        may_add_a_mask = taint.flavour == NEG_INF and taint.kind not in PARTIAL
+        if taint.is_born and not (taint.masks or may_add_a_mask):  # The guesses do not explain it.
             self._inherit(taint, known)
         elif was_born and not taint.is_born:
             could_fail_alone = taint.kind in PARTIAL or taint.kind is Kind.EXP
-            is_only_a_mask = all(parent.is_only_given for parent in taint.parents)
+            is_only_a_mask = all(parent.is_mask_like for parent in taint.parents)
             is_as_likely = taint.flavour == VAGUE and (could_fail_alone or is_only_a_mask)
-            taint.is_born, taint.is_fallback = True, taint.kind in MOVES or not is_as_likely
+            taint.is_born, taint.is_fallback = True, taint.kind in INNOCENT or not is_as_likely
 
     def _fits(self, taint: Taint, parent: Taint, feed: Feed) -> bool:
         """Whether nothing rules a guess out. Every NaN of an operand would show in the result."""
@@ -104,7 +110,8 @@ class Lineage:
         return not is_too_many and self._elements.may_contain(taint, parent)
 
     def _origins(self, taint: Taint) -> Origins:
-        own = {taint: Trust.SURE} if taint.is_born else {}
+        has_rival = taint.flavour == VAGUE and any(f.is_guess for f in taint.parents.values())
+        own = {taint: Trust.POSSIBLE if has_rival else Trust.SURE} if taint.is_born else {}
         inherited = merged(
             at_most(parent.origins, Trust.GUESSED) if feed.is_guess else parent.origins
             for parent, feed in taint.parents.items()
@@ -148,7 +155,9 @@ class Lineage:
         return may_apply_a_mask and bool(taint.feeds.unseen) and taint.flavour != POS_INF
 
     def _is_mask_like(self, taint: Taint) -> bool:
-        if taint.flavour == NAN or not all(parent.is_mask_like for parent in taint.parents):
+        if taint.flavour == NAN or self._is_plain_softmax(taint):
+            return False
+        if not all(parent.is_mask_like for parent in taint.parents):
             return False
         if taint.is_born and not taint.is_fallback:
             return taint.is_given or (taint.kind is Kind.LOG and not taint.parents)
@@ -204,9 +213,12 @@ def _can_make_nan(nan: Taint, infinities: Offers) -> bool:
     return nan.kind not in MOVES
 
 
-def _is_only_masked(taint: Taint) -> bool:
-    is_mask = (parent.is_literal and parent.is_mask_like for parent in taint.parents)
-    return taint.kind is Kind.SOFTMAX and all(is_mask)
+def _suspect_masked_row(softmax: Taint) -> None:
+    """A flag does not say whether a softmax was given NaN, or only a mask that fills a row."""
+    if softmax.parents and all(parent.is_mask_like for parent in softmax.parents):
+        softmax.masks, softmax.is_born = list(softmax.parents), True
+        softmax.is_fallback = not all(mask.is_literal for mask in softmax.masks)
+        softmax.parents = softmax.parents if softmax.is_fallback else {}
 
 
 def _may_drop(taint: Taint) -> bool:

@@ -45,7 +45,7 @@ def with_misfits(diagnosis: Diagnosis, dump: Dump, dtype: str) -> Diagnosis:
 def _try_narrowing(part: Part, dtype: str) -> Narrowing:
     import ml_dtypes
 
-    limits = ml_dtypes.finfo(numpy_dtype(dtype))
+    limits = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     largest, tiny = float(limits.max), float(limits.smallest_subnormal) / 2
     # A number rounds down to the largest until it is halfway to the next power of two.
     overflows_from = (largest + 2.0 ** int(limits.maxexp)) / 2 if "e4m3" not in dtype else largest

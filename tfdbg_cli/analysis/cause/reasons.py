@@ -77,7 +77,7 @@ _BY_KIND = {
 
 def explain(taint: Taint, row: Row, scene: Scene) -> Explanation:
     if taint.masks:
-        return _spoiled_mask(taint, scene.index)
+        return _spoiled_mask(taint, scene.position)
     if row.op_type is None and row.step is None:
         return Explanation("it was saved so; the file does not say what it was made from", None)
     if row.op_type is None:
@@ -87,7 +87,7 @@ def explain(taint: Taint, row: Row, scene: Scene) -> Explanation:
     if taint.kind in INNOCENT:
         return Explanation(f"{_FED_IN}it only passes on an input that is not recorded", _CHECK_DATA)
     if taint.kind is Kind.SOFTMAX:
-        guess = _spoiled_mask(taint, scene.index)
+        guess = _spoiled_mask(taint, scene.position)
     elif taint.kind in PARTIAL or (taint.flavour != NAN and taint.kind is not Kind.OTHER):
         guess = _born(taint, row, scene.operands)
     else:

@@ -9,7 +9,7 @@ from tfdbg_cli.analysis.cause.findings import Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.taints import NAN, Taint
-from tfdbg_cli.analysis.op_kinds import INNOCENT, PARTIAL, READS, SELECTS, Kind
+from tfdbg_cli.analysis.op_kinds import INNOCENT, PARTIAL, READS, Kind
 
 _NEAREST = 400  # Ancestors that are searched for the damage of an earlier cause.
 
@@ -18,6 +18,7 @@ class _Cause(NamedTuple):
     origin: Taint
     finding: Finding
     is_overflow: bool
+    ops: set[str]  # Its own, and those of its sequels.
 
 
 class Sequels:
@@ -27,7 +28,7 @@ class Sequels:
         self._causes: list[_Cause] = []
 
     def add_cause(self, origin: Taint, finding: Finding, is_overflow: bool) -> None:
-        self._causes.append(_Cause(origin, finding, is_overflow))
+        self._causes.append(_Cause(origin, finding, is_overflow, {self._op(origin)}))
 
     def attach(self, origin: Taint) -> bool:
         """If an origin follows from one of the causes so far, note it there."""
@@ -35,10 +36,11 @@ class Sequels:
         for cause in self._causes:
             if self._shares_an_input(cause.origin, origin):
                 role = "from the same input"
-            elif self._key(cause.origin) in upstream or self._comes_after(cause, origin):
+            elif cause.ops & upstream or self._comes_after(cause, origin):
                 role = "followed by"
             else:
                 continue
+            cause.ops.add(self._op(origin))
             cause.finding.related.append(Related(role, self._flow.row(origin.node)))
             return True
         return False
@@ -58,35 +60,34 @@ class Sequels:
         return {self._case.calls.original(node)[:2] for node in nodes}
 
     def _comes_after(self, cause: _Cause, origin: Taint) -> bool:
+        is_backward = self._gradients.is_backward(origin.node)
+        if is_backward and origin.feeds.unseen and origin.kind not in PARTIAL:
+            return True  # No data comes in there, so it holds an older value.
         if self._step(cause.origin) == self._step(origin):
-            # Gradients mean nothing once the forward pass has failed, or their own has.
-            return self._gradients.is_backward(origin.node) and (
-                origin.kind in INNOCENT or not self._gradients.is_backward(cause.origin.node)
-            )
+            if origin.kind in READS and self._case.calls.variable_of(origin.node) is None:
+                return True  # The write to it may have been traced later.
+            # Gradients mean nothing once the forward pass has failed.
+            return is_backward and not self._gradients.is_backward(cause.origin.node)
         # A run that diverges overflows in one op after another.
         is_computed = origin.kind not in PARTIAL | INNOCENT and not origin.is_given
         return cause.is_overflow and origin.flavour != NAN and (is_computed or origin.kind in READS)
 
     def _damage_upstream(self, origin: Taint) -> set[str]:
-        """The ops behind the bad values that its finite inputs were made from, masks aside."""
-        flow = self._flow
-        ancestors = self._case.calls.ancestors(origin.node, lambda node: not flow.is_bad(node))
+        """The ops behind the bad values that its inputs were or may be made from, masks aside."""
+        flow, case = self._flow, self._case
+        ancestors = case.calls.ancestors(origin.node, lambda node: not flow.is_bad(node))
+        rows = [node.row for node in itertools.islice(ancestors, _NEAREST) if flow.is_bad(node)]
+        if origin.kind not in PARTIAL:
+            rows += [feed.row for feed in origin.feeds.bad if feed.is_guess]
         return {
-            self._key(root)
-            for node in itertools.islice(ancestors, _NEAREST)
-            if flow.is_bad(node)
-            for taint in self._case.taints_of(node.row)
-            if not taint.is_mask_like and not self._is_left_out(taint)
+            self._op(root)
+            for row in rows
+            for taint in case.taints_of(row)
+            if not taint.is_mask_like and not case.goes_only_to_selects(taint)
             for root in taint.roots
         }
 
-    def _is_left_out(self, taint: Taint) -> bool:
-        """Whether only selects took it. What they leave out has no effect downstream."""
-        fates = self._case.fates.get(taint.node.row, ())
-        takers = [fate.node for fate in fates if not self._gradients.is_backward(fate.node)]
-        return bool(takers) and all(self._flow.kind(node) in SELECTS for node in takers)
-
-    def _key(self, origin: Taint) -> str:
+    def _op(self, origin: Taint) -> str:
         return self._flow.op_name(origin.node)
 
     def _step(self, origin: Taint) -> int:

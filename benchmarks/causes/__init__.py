@@ -1,0 +1,1 @@
+"""How often `why` is right, on random programs with one planted fault or none."""
