@@ -41,7 +41,8 @@ def even_bins(view: TensorView, low: float, high: float, count: int | None = Non
         count = math.ceil((Fraction(high) - start) / width)
         span = count * width
     exact = (start + span * number / (count or 1) for number in range((count or 1) + 1))
-    edges = sorted({float(min(max(edge, -_LARGEST), _LARGEST)) for edge in exact})
+    limit = Fraction(_LARGEST)
+    edges = sorted({float(min(max(edge, -limit), limit)) for edge in exact})
     edges = edges if len(edges) > 1 else edges * 2
     return list(map(Bin, edges, edges[1:], _count(view, edges)))
 

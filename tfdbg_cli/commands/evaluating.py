@@ -46,9 +46,12 @@ class _Evaluate(Command):
             for word, quoted in zip(words, is_quoted, strict=True)
         ]
         if len(words) > 2 and words[-2].is_arrow and not words[-1].is_arrow:
-            expression = self._expression_places(arguments[:-2])
-            target = words[-1].text
-            if len(expression) == 1 and is_quoted[expression[0]] and not is_expression(target):
+            places, target = self._expression_places(arguments[:-2]), words[-1].text
+            is_one_quoted = len(places) == 1 and is_quoted[places[0]]
+            compares = "`" in target or is_expression(
+                " ".join([*(arguments[at] for at in places), ">", target])
+            )
+            if is_one_quoted and not compares:
                 return arguments[:-2], Redirect(target, words[-2].text == ">>")
         return arguments, None
 

@@ -26,7 +26,7 @@ def heatmap_lines(
     margin, columns = max(map(len, labels)), values.shape[1]
     repeat = min(max((width - margin - FRAME) // columns, 1), _WIDEST_CELL)
     kinds = np.stack([bad[name] > 0 for name in BAD_COUNTS])
-    is_bad = kinds.any(axis=0)
+    is_bad = kinds.sum(axis=0) > 0
     marks = np.array(list(_MARKS))[np.where(kinds.sum(axis=0) > 1, -1, kinds.argmax(axis=0))]
     glyphs = np.where(is_bad, marks, _shades(values))
     indent, edge = " " * margin, "─" * (columns * repeat)

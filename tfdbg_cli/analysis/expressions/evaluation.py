@@ -57,11 +57,11 @@ def _presentable(value: Any) -> Any:
 
 
 def is_expression(text: str) -> bool:
-    """Whether the text is an expression whose names are all known, as a file's name is not."""
+    """Whether the text is an expression whose names are all known."""
     try:
         _parse(text)
     except UserError:
-        return "`" in text
+        return False
     return True
 
 

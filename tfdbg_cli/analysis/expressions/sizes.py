@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,7 @@ def _check_dtype(text: str) -> None:
 
 def _shape(value: Any) -> Shape:
     check(elements_in(value))
-    return np.shape(value)
+    return tuple(np.shape(value)) if isinstance(value, np.ndarray | list | tuple | range) else ()
 
 
 def _count(shape: Any) -> int:
@@ -227,5 +228,5 @@ _GROWING: dict[str, Callable[..., float]] = {
     "einsum": _einsum,
     **dict.fromkeys(("cov", "corrcoef"), _variables),
     "bincount": lambda x, weights=None, minlength=0: max(np.max(x, initial=0), minlength),
-    "histogram": lambda a, bins=10, *_, **__: bins if isinstance(bins, int | np.integer) else 0,
+    "histogram": lambda a, bins=10, *_, **__: int(bins) if isinstance(bins, Integral) else 0,
 }

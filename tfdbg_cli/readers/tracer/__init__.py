@@ -51,9 +51,8 @@ class TensorTracer(Format):
     def decode(self, path: str, location: Location) -> TensorView:
         from tfdbg_cli.readers.tracer import events, printed
 
-        return (printed if PRINTED.fullmatch(os.path.basename(path)) else events).decode(
-            path, location
-        )
+        is_printed = PRINTED.fullmatch(os.path.basename(path))
+        return printed.decode(path, location) if is_printed else events.decode(path, location)
 
     def attributes(self, part: Part, op: int) -> dict[str, str]:
         from tfdbg_cli.readers.tracer.report import attributes

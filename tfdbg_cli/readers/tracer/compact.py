@@ -68,10 +68,11 @@ def _read_steps(trace: Trace) -> tuple[list[_Step], str | None]:
             is_in_damage &= not line
         except (DamageError, ValueError):
             if not is_in_damage:
-                trace.complain(offset, "a line is damaged or cut short, and was skipped")
+                message = "a line is damaged or cut short, and was skipped"
+                trace.complain(offset, message, may_heal=not raw.endswith(b"\n"))
             is_in_damage = True
     if steps and not is_in_damage and steps[-1].vector is None and not steps[-1].findings:
-        trace.complain(steps[-1].offset, "the last step is cut short")
+        trace.complain(steps[-1].offset, "the last step is cut short", may_heal=True)
     return steps, mode
 
 

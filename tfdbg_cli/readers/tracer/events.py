@@ -13,7 +13,7 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.statistics import Columns, summarize
-from tfdbg_cli.model.table import Stored, from_records, reorder
+from tfdbg_cli.model.table import Stored, from_records
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.tensorflow import records, tensors
 from tfdbg_cli.readers.tensorflow.schema import parse
@@ -105,6 +105,7 @@ class _Values:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._records: list[dict[str, Any]] = []
+        self._names: list[str] = []
         self._checksums: dict[str, int] = {}
         self._global_steps: list[int] = []
         self._in_step: set[str] = set()
@@ -118,7 +119,7 @@ class _Values:
         checksum = zlib.crc32(value.tobytes())
         is_unchanged = self._checksums.get(event.name) == checksum
         self._checksums[event.name] = checksum
-        record: dict[str, Any] = {"tensor": trace.tensor(event.name), "time": event.time}
+        record: dict[str, Any] = {"time": event.time}
         record |= {"step": len(self._global_steps) - 1, "dtype": builder.dtypes[value.dtype.name]}
         record |= {"shape": builder.shapes[value.shape], "ndim": value.ndim, "size": value.size}
         if value.size and (value == UNWRITTEN).all():
@@ -135,17 +136,14 @@ class _Values:
                 "piece": core,
             }
         self._records.append(record)
+        self._names.append(event.name)
 
     def columns(self) -> Columns:
         if not self._records:
             return {}
-        trace, columns = self._trace, from_records(self._records)
-        places = {trace.tensor(name): place for place, name in trace.report.traced.items()}
-        order = np.lexsort(([places.get(r["tensor"], 0) for r in self._records], columns["step"]))
+        columns = from_records(self._records)
         columns["step"] = step_numbers(self._global_steps)[columns["step"]]
-        columns["serial"] = np.arange(len(order))
-        reorder(columns, order)
-        return columns
+        return self._trace.in_graph_order(columns, self._names)
 
 
 def decode(path: str, location: Location) -> TensorView:

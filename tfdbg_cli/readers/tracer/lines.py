@@ -13,7 +13,7 @@ from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 
-_PUNCTUATION_TO_SPACE = bytes.maketrans(b"[](),", b"     ")
+_BRACKETS_TO_SPACE = bytes.maketrans(b"[]", b"  ")
 _SPACE = re.compile(rb"\s")
 _AT_ONCE = 1 << 20  # Bytes.
 
@@ -39,7 +39,7 @@ def words(text: bytes) -> Iterator[list[bytes]]:
     while start < len(text):
         gap = _SPACE.search(text, start + _AT_ONCE)
         stop = gap.end() if gap else len(text)
-        yield text[start:stop].translate(_PUNCTUATION_TO_SPACE).replace(b"...", b" ").split()
+        yield text[start:stop].translate(_BRACKETS_TO_SPACE).replace(b"...", b" ").split()
         start = stop
 
 

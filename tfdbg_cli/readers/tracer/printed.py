@@ -13,7 +13,7 @@ import numpy as np
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import EXCERPT_EDGE, Health, Stored, from_records, reorder
+from tfdbg_cli.model.table import EXCERPT_EDGE, Health, Stored, from_records
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.limits import checked_size
 from tfdbg_cli.readers.tracer import reasons
@@ -24,11 +24,12 @@ from tfdbg_cli.store.ranges import read_array
 _WHOLE, _ENDS = 0, 1  # As a location's piece.
 _MODES = ("full-tensor", "part-tensor")
 _HEADING = re.compile(rb'(?:"(.+)"|([0-9]{1,9})) \[([0-9. ]{0,999})\] @ ([0-9]{1,4}) \r?\n')
-_ARRAY_CHARACTERS = b"0123456789+-.einfa[](), \r\n"
+_ARRAY_CHARACTERS = b"0123456789+-.einfa[]? \r\n"
 _ONLY_ENDS = (
     f"part-tensor keeps only the first and last {EXCERPT_EDGE} elements along each axis, "
     f"which say nothing of the rest. {reasons.FOR_VALUES}"
 )
+_UNPRINTABLE = "TensorFlow prints ? for the elements of its dtype, as it does for complex numbers."
 
 
 class _Printed(NamedTuple):
@@ -51,7 +52,8 @@ def read(trace: Trace) -> Columns:
                     heading[1].decode(errors="backslashreplace") if heading[1] else int(heading[2])
                 )
         except DamageError as error:
-            trace.complain(offset, f"{error}; it was skipped")
+            is_last = offset + len(heading[0] if heading else b"") + len(body) >= trace.file.size
+            trace.complain(offset, f"{error}; it was skipped", may_heal=is_last)
     traced = trace.report.traced
     if trace.report.mode not in _MODES:
         trace.set_report_aside(f"its mode is {trace.report.mode}")
@@ -61,13 +63,8 @@ def read(trace: Trace) -> Columns:
         return {}
     names = [key if isinstance(key, str) else trace.name_at(key) for key in keys]
     columns = from_records(records)
-    columns["tensor"] = np.array([trace.tensor(name) for name in names])
     columns["step"] = np.array(list(_steps(trace, names)))
-    columns["serial"] = np.arange(len(names))
-    if trace.report.file:  # Ops print as they please, often before their inputs have.
-        places = {name: place for place, name in traced.items()}
-        reorder(columns, np.lexsort(([places[name] for name in names], columns["step"])))
-    return columns
+    return trace.in_graph_order(columns, names)
 
 
 def _printed(path: str) -> Iterator[_Printed]:
@@ -97,16 +94,16 @@ def _describe(trace: Trace, lengths: bytes, body: bytes) -> dict[str, Any]:
     if b"." in lengths:  # Past six axes, part-tensor elides even the shape.
         return record | {"stored": Stored.SUMMARY, "reason": builder.reasons[_ONLY_ENDS]}
     shape = tuple(map(int, lengths.split()))
-    size, is_complex = checked_size(shape), b"(" in body
+    size = checked_size(shape)
     piece = _ENDS if size and b"..." in body else _WHOLE
-    if sum(map(len, words(body))) != math.prod(_printed_shape(shape, piece)) * (1 + is_complex):
+    if sum(map(len, words(body))) != math.prod(_printed_shape(shape, piece)):
         raise DamageError(f"a tensor's numbers do not fill its shape {shape}")
     record |= {"shape": builder.shapes[shape], "ndim": len(shape), "size": size, "piece": piece}
     record["dtype"] = builder.dtypes[None]
+    if b"?" in body:
+        return record | {"reason": builder.reasons[_UNPRINTABLE]}
     if piece == _ENDS:
         return record | {"stored": Stored.EXCERPT, "reason": builder.reasons[_ONLY_ENDS]}
-    if is_complex:  # An element may hold two such words, so these are measured from the value.
-        return record | {"stored": Stored.VALUE, "health": Health.UNKNOWN}
     return record | {
         "stored": Stored.VALUE,
         "nan": nan,
@@ -140,12 +137,7 @@ def decode(path: str, location: Location) -> TensorView:
     """The text does not say the dtype, so numbers are float64, unless that would round integers."""
     text = read_array(path, location.offset, location.length, np.dtype(np.uint8)).tobytes()
     values = numbers(text)
-    if b"(" in text:
-        values = values[: len(values) // 2 * 2].view(np.complex128)
-    elif (
-        not re.search(rb"[.en]", text.replace(b"...", b""))
-        and 2**53 <= abs(values).max(initial=0) < 2**63
-    ):
+    if 2**53 <= abs(values).max(initial=0) < 2**63 and not re.search(rb"[0-9][.e]", text):
         values = numbers(text, int)
     shape = _printed_shape(location.shape, location.piece)
     if len(values) != math.prod(shape):

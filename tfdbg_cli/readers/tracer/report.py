@@ -90,6 +90,8 @@ def _fill_from_proto(report: Report, message: Message) -> None:
             report.verdicts[entry.name] = entry.tensor.explanation.rpartition(" ")[2]
         else:  # Every op gets a verdict, unless the program chose what to trace.
             report.has_trace_points = True
+    if len(report.tensors) == len(report.traced):  # A fingerprinted report lists no others.
+        report.tensors += [f"{node.name}:0" for node in report.nodes if node.op != "NoOp"]
 
 
 Sections = dict[str, list[Any]]

@@ -61,7 +61,9 @@ def _report(origin: Origin, problems: list[Problem]) -> Report:
 def _rows(trace: Trace) -> Columns:
     name, known_problems = trace.file.name, len(trace.builder.problems)
     if not is_trace(name):
-        trace.complain(None, "no trace lies beside this report, so there are no values")
+        trace.complain(
+            None, "no trace lies beside this report, so there are no values", may_heal=True
+        )
         return {}
     reader = events if EVENTS.fullmatch(name) else compact if COMPACT.fullmatch(name) else printed
     try:
@@ -70,7 +72,7 @@ def _rows(trace: Trace) -> Columns:
         trace.complain(None, str(error))
         return {}
     if not count_of(columns) and len(trace.builder.problems) == known_problems:
-        trace.complain(None, "the trace holds no step")
+        trace.complain(None, "the trace holds no step", may_heal=True)
     return columns if count_of(columns) else {}
 
 

@@ -28,7 +28,7 @@ _IN_LOOP = (
     "It is inside a loop, and the tracer keeps the numbers of one iteration only, which say "
     "nothing of the others. --trace_mode=full-tensor keeps them all."
 )
-_COMPLEX = f"It is complex, and the tracer does not examine imaginary parts. {reasons.FOR_VALUES}"
+_COMPLEX = "It is complex, and the tracer does not examine imaginary parts."
 _OVERFLOW = (
     "Its norm is inf, but it or its inputs had grown so large that the norm alone may have "
     "overflowed. --trace_mode=nan-inf or max-abs would tell."
@@ -95,7 +95,7 @@ def _judge(by_name: dict[str, Array], cache: Array) -> tuple[Array, Array]:
     if FLAG in by_name:
         return by_name[FLAG] == 0, by_name[FLAG] > 0
     if not by_name:
-        return nowhere, ~np.isfinite(cache).all(axis=2)
+        return nowhere, np.asarray(~np.isfinite(cache).all(axis=2))
     finite = {name: np.isfinite(by_name[name]) for name in _magnitudes(by_name)}
     # One NaN or Inf spoils each of these, so one that is finite outweighs another that overflowed.
     proofs = [finite[name] for name in finite if name not in ("min", "max")]
@@ -123,7 +123,7 @@ def _may_have_overflowed(trace: Trace, names: Sequence[str], by_name: dict[str, 
     is_huge = is_finite & (norms > _NEAR_OVERFLOW)
     columns = {split_tensor_name(name): number for number, name in enumerate(names)}
     inputs = {node.name: node.inputs for node in trace.report.nodes}
-    for number in np.flatnonzero((norms == np.inf).any(axis=0)):  # Inputs come first.
+    for number in np.flatnonzero((norms == np.inf).any(axis=0)).tolist():  # Inputs come first.
         last_finite = np.maximum.accumulate(np.arange(len(norms)) * is_finite[:, number])
         feeds = map(split_tensor_name, inputs.get(split_tensor_name(names[number])[0], ()))
         is_fed_huge = is_huge[:, [columns[feed] for feed in feeds if feed in columns]].any(axis=1)

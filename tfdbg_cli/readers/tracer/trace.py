@@ -10,6 +10,8 @@ import numpy as np
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.model.statistics import Columns
+from tfdbg_cli.model.table import reorder
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow.graphs import split_tensor_name
 from tfdbg_cli.readers.tracer.report import Report
@@ -25,8 +27,8 @@ class Trace:
         self.mismatch: str | None = None  # Why the report was set aside.
         builder.files[self.file.name] = 0  # Where every row lies, by default.
 
-    def complain(self, offset: int | None, message: str) -> None:
-        self.builder.problems.append(Problem(self.file.name, offset, message))
+    def complain(self, offset: int | None, message: str, *, may_heal: bool = False) -> None:
+        self.builder.problems.append(Problem(self.file.name, offset, message, may_heal=may_heal))
 
     def set_report_aside(self, because: str) -> None:
         """A report of another run would put wrong names on the values. Call it before `tensor`."""
@@ -43,6 +45,15 @@ class Trace:
         if node not in self.ops:
             self.ops[node] = graph.add_op(node, "", 0)
         return graph.tensors[self.ops[node], slot]
+
+    def in_graph_order(self, columns: Columns, names: Sequence[str]) -> Columns:
+        """Name the rows, and sort each step's. Ops report as they please, even before an input."""
+        places = {name: place for place, name in self.report.traced.items()}
+        columns["tensor"] = np.array(list(map(self.tensor, names)))
+        columns["serial"] = np.arange(len(names))
+        in_step = np.array([places.get(name, 0) for name in names])
+        reorder(columns, np.lexsort((in_step, columns["step"])))
+        return columns
 
     def around(self, name: str) -> Surroundings:
         return self._surroundings.get(split_tensor_name(name)[0]) or Surroundings()
