@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import gc
 import io
 import os
@@ -11,10 +13,13 @@ _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 def main() -> None:
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # Before any library's handler, so that it runs after them.
     gc.disable()  # Importing makes many objects and no garbage.
     try:
         _import_numpy_without_threads()
         from tfdbg_cli.frontends.shell import run
+        from tfdbg_cli.model import processes
     except KeyboardInterrupt:
         sys.exit(130)
     gc.freeze()
@@ -26,9 +31,18 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    code = run(sys.argv[1:])
-    gc.freeze()  # Spares the interpreter a last collection over the whole index.
-    sys.exit(code)
+    processes.allow()
+    codes.append(run(sys.argv[1:]))
+    sys.exit(codes[0])
+
+
+def _leave(codes: list[int]) -> None:
+    """Spares the interpreter taking the whole index apart, an object at a time."""
+    if codes:
+        with contextlib.suppress(OSError, ValueError):  # Then the ordinary exit reports it.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(codes[0])
 
 
 def _import_numpy_without_threads() -> None:

@@ -7,6 +7,7 @@ from tfdbg_cli.analysis.neighbours import Neighbours
 from tfdbg_cli.analysis.tree import tree
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.part import Part
+from tfdbg_cli.model.workers import Workers
 
 
 def part_of(inputs):
@@ -16,7 +17,7 @@ def part_of(inputs):
     for op in graph.add_ops([f"op{n}" for n in range(count)], ["Mul"] * count, graph.add_scope("")):
         graph.inputs[graph.tensors[op, 0]] = inputs[op]
     entries = builder.finish({"tensor": np.arange(count), "step": np.zeros(count, np.int64)})
-    return Part(entries, None, format="test", label="", rank=None, number=0, jobs=1)
+    return Part(entries, None, format="test", label="", rank=None, number=0, workers=Workers())
 
 
 def branches_of(part, row, direction, depth=10**6):

@@ -41,14 +41,14 @@ def reads(monkeypatch):
 @pytest.fixture
 def gate(monkeypatch):
     """Measuring gets half way, and then waits for this to be set. It can be cancelled."""
-    opened, summarize = threading.Event(), part.Part._summarize
+    opened, summarize = threading.Event(), part._summarize
 
-    def slow(self, row, thorough):
+    def slow(*arguments):
         while not opened.wait(0.002):
             progress.checkpoint()
-        return summarize(self, row, thorough)
+        return summarize(*arguments)
 
-    monkeypatch.setattr(part.Part, "_summarize", slow)
+    monkeypatch.setattr(part, "_summarize", slow)
     yield opened
     opened.set()
 

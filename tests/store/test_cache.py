@@ -22,7 +22,7 @@ def scans(monkeypatch):
     origins = []
 
     def counting(scan):
-        return lambda self, origin, jobs: origins.append(origin) or scan(self, origin, jobs)
+        return lambda self, origin, workers: origins.append(origin) or scan(self, origin, workers)
 
     for format in map(type, FORMATS):
         monkeypatch.setattr(format, "scan", counting(format.scan))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import bisect
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -243,14 +243,15 @@ class GrowingPart(Part):
             kept = {name: column[is_kept] for name, column in columns.items()}
             self.reading.table.note(places[is_kept], kept)
 
-    def _summarize(self, row: int, thorough: bool) -> Summary:
-        known, key = self.reading.table.summaries, (self.location(row), thorough)
-        summary = known.get(key) or super()._summarize(row, thorough)
-        if summary.nan is not None:
-            if len(known) >= _MOST_SUMMARIES:
-                known.clear()
-            known[key] = summary
-        return summary
+    def _summaries(self, locations: Sequence[Location], thorough: bool) -> list[Summary]:
+        known = self.reading.table.summaries
+        found = {one: summary for one in locations if (summary := known.get((one, thorough)))}
+        new = [one for one in locations if one not in found]
+        found |= zip(new, super()._summaries(new, thorough), strict=True)
+        if len(known) >= _MOST_SUMMARIES:
+            known.clear()
+        known |= {(one, thorough): found[one] for one in new if found[one].nan is not None}
+        return [found[one] for one in locations]
 
 
 def _is_one_constant(first: Array, second: Array) -> bool:

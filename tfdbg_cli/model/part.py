@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
@@ -28,13 +28,15 @@ from tfdbg_cli.model.table import (
     from_records,
     health_of,
 )
+from tfdbg_cli.model.urls import is_url
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.model.workers import map_in_threads
+from tfdbg_cli.model.workers import Load, Workers
 
 Shape = tuple[int | None, ...]
 Derived = TypeVar("Derived")
 
-_WORTH_A_THREAD = 1 << 18  # Bytes per value.
+_LARGE_VALUE, _WORTH_REMEMBERING = 1 << 18, 1 << 22  # Bytes.
+_SECONDS_PER_VALUE, _SECONDS_PER_BYTE = 1e-4, 3e-10
 _NOTING = threading.Lock()  # The UI measures in several threads at once.
 
 
@@ -49,6 +51,9 @@ class Location(NamedTuple):
     shape: tuple[int, ...]
 
 
+ReadValue = Callable[[Location], TensorView]
+
+
 class Backing(Protocol):
     """The files behind a part. Whatever is bulky stays in them until it is asked for."""
 
@@ -57,7 +62,9 @@ class Backing(Protocol):
     def owns(self, path: str) -> bool:
         """Whether writing to this path would change the dump."""
 
-    def value(self, location: Location) -> TensorView: ...
+    @property
+    def value(self) -> ReadValue:
+        """It can be pickled, so that any worker can read values."""
 
     def text(self, file: str, offset: int, length: int) -> list[str]: ...
 
@@ -88,7 +95,7 @@ class Part:
         label: str,
         rank: int | None,
         number: int,
-        jobs: int,
+        workers: Workers,
     ) -> None:
         self.entries = entries
         self.backing = backing
@@ -96,7 +103,7 @@ class Part:
         self.label = label
         self.rank = rank
         self.number = number  # Its place in the dump.
-        self.jobs = jobs
+        self.workers = workers
         self.table = Table(entries)
         self.graph = Graph(entries)
         self.source = Source(entries)
@@ -189,17 +196,9 @@ class Part:
         waiting = self.unmeasured(rows, depth)
         if not len(waiting):
             return
-        lengths = self.table.take("length", waiting)
-        thorough = depth == Depth.THOROUGH
-        with progress.task("Measuring", int(lengths.sum())) as advance:
-
-            def measure_one(row: int) -> Summary:
-                summary = self._summarize(row, thorough)
-                advance(self.table.at("length", row))
-                return summary
-
-            jobs = self.jobs if lengths.mean() > _WORTH_A_THREAD else 1
-            summaries = map_in_threads(measure_one, waiting.tolist(), jobs)
+        summaries = self._summaries(
+            list(map(self.location, waiting.tolist())), depth == Depth.THOROUGH
+        )
         self.note(waiting, summaries, depth or Depth.EXTREMES)
 
     def note(self, rows: Array, summaries: Sequence[Summary], depth: Depth) -> None:
@@ -213,21 +212,38 @@ class Part:
             self._put(rows[is_news], {name: new[is_news] for name, new in columns.items()})
         # Damage met while measuring is not in the index, so it has to be met again next time.
         undamaged = len(self.problems) == len(self.entries["problems"])
-        if undamaged and self.table.take("length", rows).sum() > 16 * _WORTH_A_THREAD:
+        if undamaged and self.table.take("length", rows).sum() > _WORTH_REMEMBERING:
             self.backing.remember({f"row.{name}": self.table[name] for name in MEASURED})
 
     def _put(self, rows: Array, columns: Columns) -> None:
         self.table.put(rows, columns)
 
-    def _summarize(self, row: int, thorough: bool) -> Summary:
-        dtype = str(self.dtypes[self.table.at("dtype", row)])
-        if dtype == "resource":
-            return Summary()
-        if dtype.startswith(("string", "datetime", "timedelta")):
-            return Summary(nan=0, neg_inf=0, pos_inf=0)
-        try:
-            return summarize(self.value(row), thorough=thorough)
-        except DamageError as error:
-            file = self.backing.path(self.files[self.table.at("file", row)])
-            self.problems.append(Problem(file, self.table.at("offset", row), str(error)))
-            return Summary()
+    def _summaries(self, locations: Sequence[Location], thorough: bool) -> list[Summary]:
+        size, summaries = sum(location.length for location in locations), []
+        seconds = [_SECONDS_PER_VALUE + _SECONDS_PER_BYTE * one.length for one in locations]
+        is_waiting = size > _LARGE_VALUE * len(locations) or is_url(self.workers.folder)
+        load = Load.ARRAYS if is_waiting else Load.PYTHON
+        work = partial(_summarize, self.backing.value, thorough)
+        with (
+            progress.task("Measuring", size) as advance,
+            self.workers.map(work, locations, seconds, load) as outcomes,
+        ):
+            for location, (summary, damage) in zip(locations, outcomes, strict=True):
+                if damage:
+                    file = self.backing.path(location.file)
+                    self.problems.append(Problem(file, location.offset, damage))
+                summaries.append(summary)
+                advance(location.length)
+        return summaries
+
+
+def _summarize(value: ReadValue, thorough: bool, location: Location) -> tuple[Summary, str]:
+    """With what is wrong with the value, if anything is."""
+    if location.dtype == "resource":
+        return Summary(), ""
+    if location.dtype.startswith(("string", "datetime", "timedelta")):
+        return Summary(nan=0, neg_inf=0, pos_inf=0), ""
+    try:
+        return summarize(value(location), thorough=thorough), ""
+    except DamageError as error:
+        return Summary(), str(error)

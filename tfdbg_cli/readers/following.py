@@ -12,7 +12,7 @@ from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.growing import GrowingPart, GrowingTable, Reading
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.model.workers import default_jobs
+from tfdbg_cli.model.workers import Workers, default_jobs
 from tfdbg_cli.readers.format import File, Format, Origin, Scanner, StartOver
 from tfdbg_cli.readers.opening import Files
 from tfdbg_cli.readers.search import NoDump, search
@@ -29,7 +29,7 @@ class Follower:
     """
 
     def __init__(self, path: str, *, jobs: int | None = None) -> None:
-        self._path, self._jobs = os.path.expanduser(path), jobs or default_jobs()
+        self._path, self._workers = os.path.expanduser(path), Workers(jobs or default_jobs())
         # In the order in which they appeared, so that no id ever moves.
         self._writers: dict[tuple[str, str, str], _Writer] = {}
         self._dump: Dump | None = None
@@ -73,15 +73,17 @@ class Follower:
         for format, origin in found:
             key = format.name, origin.folder, origin.key
             if key not in self._writers:
-                self._writers[key] = _Writer(format, len(self._writers), self._jobs)
+                self._writers[key] = _Writer(
+                    format, len(self._writers), self._workers.at(origin.folder)
+                )
             self._writers[key].read(origin, is_whole=audit)
 
 
 class _Writer:
     """One part, from reading to reading."""
 
-    def __init__(self, format: Format, number: int, jobs: int) -> None:
-        self.format, self._number, self._jobs = format, number, jobs
+    def __init__(self, format: Format, number: int, workers: Workers) -> None:
+        self.format, self._number, self._workers = format, number, workers
         self.part: GrowingPart | None = None
         self._scanner: Scanner | None = None
         self._seen: Origin | None = None
@@ -106,7 +108,7 @@ class _Writer:
                     raise
         self._seen = None
         return self._read_with(
-            self.format.scanner(self._jobs) or _Whole(self.format, self._jobs), origin
+            self.format.scanner(self._workers) or _Whole(self.format, self._workers), origin
         )
 
     def _read_with(self, scanner: Scanner, origin: Origin) -> None:
@@ -122,7 +124,7 @@ class _Writer:
                 label=printable(origin.label),
                 rank=origin.rank,
                 number=self._number,
-                jobs=self._jobs,
+                workers=self._workers,
             )
         self._scanner, self._seen = scanner, origin
 
@@ -135,12 +137,12 @@ def _last_change(origin: Origin) -> float:
 class _Whole(Scanner):
     """For a format with no scanner of its own. What was measured is kept while files only come."""
 
-    def __init__(self, format: Format, jobs: int) -> None:
-        self._format, self._jobs = format, jobs
+    def __init__(self, format: Format, workers: Workers) -> None:
+        self._format, self._workers = format, workers
         self._table, self._files = GrowingTable(), set[File]()
 
     def read(self, origin: Origin) -> Reading:
         if not self._files.issubset(origin.files):
             raise StartOver
         self._files = set(origin.files)
-        return self._table.publish(self._format.scan(origin, self._jobs))
+        return self._table.publish(self._format.scan(origin, self._workers))

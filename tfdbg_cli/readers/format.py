@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 
 if TYPE_CHECKING:
     from tfdbg_cli.model.growing import Reading
@@ -22,7 +23,7 @@ class File(NamedTuple):
 
     @classmethod
     def of(cls, name: str, status: os.stat_result) -> File:
-        return cls(name, status.st_size, status.st_mtime_ns + status.st_ctime_ns)
+        return cls(name, status.st_size, hash(status.st_mtime_ns + status.st_ctime_ns))
 
     @property
     def changed_at(self) -> float:
@@ -93,14 +94,18 @@ class Format(ABC):
         """The parts in these folders, which come in natural order, the top one first."""
 
     @abstractmethod
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         """Index one part. Damage becomes a Problem and costs only the damaged records."""
+
+    def is_divisible(self, origin: Origin) -> bool:
+        """Whether `scan` leaves the bulk of this part's reading to its workers."""
+        return False
 
     def glance(self, folders: Sequence[Folder]) -> list[Origin]:
         """As `find`, but it may leave files for `Scanner.look` to list."""
         return self.find(folders)
 
-    def scanner(self, jobs: int) -> Scanner | None:
+    def scanner(self, workers: Workers) -> Scanner | None:
         """Without one, a part that is followed is scanned whole whenever it changes."""
         return None
 

@@ -4,35 +4,65 @@ from __future__ import annotations
 
 import os
 import zlib
+from array import array
 from collections.abc import Iterator
 from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
+from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.model.table import RAW
+from tfdbg_cli.model.table import RAW, Entries
+from tfdbg_cli.model.urls import absolute, normalized
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.model.workers import default_jobs
+from tfdbg_cli.model.workers import Load, Workers, default_jobs
 from tfdbg_cli.readers.format import Format, Origin
 from tfdbg_cli.readers.search import search
+from tfdbg_cli.store import blocks
 from tfdbg_cli.store.cache import CachedIndex, default_folder
 from tfdbg_cli.store.ranges import element_reader
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
-def open_dump(path: str | os.PathLike[str], *, cache: bool = True, jobs: int | None = None) -> Dump:
+_SECONDS_PER_PART, _SECONDS_PER_FILE, _SECONDS_PER_BYTE = 5e-3, 3e-5, 5e-9  # To scan, roughly.
+
+
+def open_dump(
+    path: str | os.PathLike[str],
+    *,
+    cache: bool = True,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+) -> Dump:
     """Open a file, a dump's folder, or any folder above dumps. Raises UserError if there is none.
 
-    The index is kept in the user's cache folder unless `cache` is false. `jobs` is the most
-    threads to use.
+    The index is kept in the user's cache folder unless `cache` is false. `jobs` is the most local
+    cores to use. With an `executor`, files are scanned and values are measured there instead.
     """
     path = os.path.expanduser(path)
-    jobs = jobs or default_jobs()
+    workers = Workers(jobs or default_jobs(), executor).at(absolute(path))
     unlisted: list[Problem] = []
-    found = enumerate(search(path, unlisted))
-    parts = [_open_part(format, origin, number, jobs, cache) for number, (format, origin) in found]
+    found = search(path, unlisted)
+    scans = [_Scan(format, one._replace(folder=absolute(one.folder))) for format, one in found]
+    indexes = [scan.cached(workers) if cache else None for scan in scans]
+    entries = _entries(scans, indexes, workers)
+    parts = [
+        Part(
+            entries[number],
+            Files(format, origin, indexes[number]),
+            format=format.name,
+            label=printable(origin.label),
+            rank=origin.rank,
+            number=number,
+            workers=workers,
+        )
+        for number, (format, origin) in enumerate(found)
+    ]
     parts[0].problems.extend(unlisted)
     dump = Dump(path, parts)
     if all(part.entries.get("unreadable") for part in parts):
@@ -40,44 +70,80 @@ def open_dump(path: str | os.PathLike[str], *, cache: bool = True, jobs: int | N
     return dump
 
 
-def _open_part(format: Format, origin: Origin, number: int, jobs: int, cache: bool) -> Part:
-    absolute = origin._replace(folder=os.path.abspath(origin.folder))
-    scan = partial(format.scan, absolute, jobs)
-    key = f"{format.name}\n{absolute.folder}\n{origin.key}"
-    index = CachedIndex(default_folder(), key, _stamp(origin), scan) if cache else None
-    return Part(
-        scan() if index is None else index,
-        Files(format, origin, index),
-        format=format.name,
-        label=printable(origin.label),
-        rank=origin.rank,
-        number=number,
-        jobs=jobs,
+class _Scan(NamedTuple):
+    """The indexing of one part, in a form that any worker can be sent."""
+
+    format: Format
+    origin: Origin
+
+    @property
+    def size(self) -> int:
+        return sum(max(file.size, 0) for file in self.origin.files)
+
+    @property
+    def seconds(self) -> float:
+        files = len(self.origin.files)
+        return _SECONDS_PER_PART + _SECONDS_PER_FILE * files + _SECONDS_PER_BYTE * self.size
+
+    def run(self, workers: Workers) -> Entries:
+        return self.format.scan(self.origin, workers)
+
+    def encoded(self, workers: Workers) -> bytes:
+        """Pickle would spell out the columns that are constant."""
+        return b"".join(blocks.encode(self.run(workers)))
+
+    def cached(self, workers: Workers) -> CachedIndex:
+        key = f"{self.format.name}\n{self.origin.folder}\n{self.origin.key}"
+        return CachedIndex(default_folder(), key, _stamp(self.origin), partial(self.run, workers))
+
+
+def _entries(
+    scans: list[_Scan], indexes: list[CachedIndex | None], workers: Workers
+) -> dict[int, Entries]:
+    """By part. Many parts are shared out whole, and a lone one shares out what it can."""
+    entries: dict[int, Entries] = {n: one for n, one in enumerate(indexes) if one is not None}
+    stale = {n: scans[n] for n, index in enumerate(indexes) if index is None or index.is_stale}
+    if len(stale) == 1:
+        ((number, scan),) = stale.items()
+        if workers.executor is None or scan.format.is_divisible(scan.origin):
+            if (index := indexes[number]) is None:
+                return {number: scan.run(workers)}
+            index.rebuild()
+            return entries
+    if not stale:
+        return entries
+    work = partial(
+        _Scan.encoded, workers=Workers(workers.jobs // len(stale) or 1, None, workers.folder)
     )
+    seconds = [scan.seconds for scan in stale.values()]
+    with (
+        progress.task("Indexing", sum(scan.size for scan in stale.values())) as advance,
+        workers.map(work, list(stale.values()), seconds, Load.PYTHON) as encoded,
+    ):
+        for (number, scan), block in zip(stale.items(), encoded, strict=True):
+            if (index := indexes[number]) is None:
+                entries[number] = blocks.decode(block)
+            else:
+                index.adopt(block)
+            advance(scan.size)
+    return entries
 
 
 class Files:
-    """The Backing of a part that lies in local files."""
+    """The Backing of a part that lies in files."""
 
     def __init__(self, format: Format, origin: Origin, index: CachedIndex | None = None) -> None:
         self._format, self._origin, self._index = format, origin, index
-        self._folder = os.path.abspath(origin.folder)  # Callers may change directory later.
+        self._folder = absolute(origin.folder)  # Callers may change directory later.
+        self.value = partial(_value, format, self._folder)
 
     def path(self, file: str) -> str:
-        return os.path.normpath(self._origin.path(file))
+        return normalized(self._origin.path(file))
 
     def owns(self, path: str) -> bool:
         relative = os.path.relpath(os.path.realpath(path), os.path.realpath(self._folder))
         inside = any(map(self._format.owns_folder, relative.split(os.sep)[:-1]))
         return inside or any(file.name == relative for file in self._origin.files)
-
-    def value(self, location: Location) -> TensorView:
-        path = os.path.join(self._folder, location.file)
-        if location.piece == RAW:
-            dtype = numpy_dtype(location.dtype)
-            elements = element_reader(path, location.offset, dtype)
-            return TensorView.row_major(elements, dtype, location.shape)
-        return self._format.decode(path, location)
 
     def text(self, file: str, offset: int, length: int) -> list[str]:
         return self._format.text(os.path.join(self._folder, file), offset, length)
@@ -90,10 +156,18 @@ class Files:
             self._index.remember(columns)
 
 
+def _value(format: Format, folder: str, location: Location) -> TensorView:
+    path = os.path.join(folder, location.file)
+    if location.piece == RAW:
+        dtype = numpy_dtype(location.dtype)
+        elements = element_reader(path, location.offset, dtype)
+        return TensorView.row_major(elements, dtype, location.shape)
+    return format.decode(path, location)
+
+
 def _stamp(origin: Origin) -> str:
-    state = os.fsencode(
-        "".join([f"{name}{size} {version}" for name, size, version in origin.files])
-    )
+    names, sizes, versions = zip(*origin.files, strict=True)
+    state = os.fsencode("\0".join(names)) + array("q", sizes + versions).tobytes()
     return f"{_code_version()} {len(state)} {zlib.crc32(state)} {zlib.adler32(state)}"
 
 

@@ -43,6 +43,10 @@ def encode(entries: Mapping[str, Any]) -> list[bytes | memoryview]:
     return [_PREFIX.pack(MAGIC, len(text), zlib.crc32(text)), text, *payloads]
 
 
+def decode(block: bytes) -> Block:
+    return Block("", 0, len(block), block)
+
+
 def _to_json(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":"), check_circular=False).encode()
 
@@ -51,7 +55,7 @@ class Block(Mapping[str, Any]):
     """The entries of one block. Each is read and checked whenever it is asked for."""
 
     def __init__(
-        self, path: str, offset: int, file_size: int, content: FileBytes | None = None
+        self, path: str, offset: int, file_size: int, content: FileBytes | bytes | None = None
     ) -> None:
         """Many small blocks are quicker to read through one `content` of the whole file."""
         self._path, self._content = path, content

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfdbg_cli.model.errors import DamageError
@@ -33,18 +33,32 @@ class CachedIndex(Mapping[str, Any]):
         self._folder, self._stamp, self._scan = folder, f"{key}\n{stamp}", scan
         self._path = os.path.join(folder, f"{zlib.crc32(os.fsencode(key)):08x}")
         self._loaded: dict[str, Any] = {}
-        self._index = self._open(".index") or self._rebuild()
+        self._index = self._open(".index") or {}
         self._measurements = self._open(".measured") or {}
+
+    @property
+    def is_stale(self) -> bool:
+        """If so, it is empty until `rebuild` or `adopt` is called."""
+        return not self._index
+
+    def rebuild(self) -> None:
+        self._index = self._scan()
+        self._save(".index", blocks.encode(self._index))
+
+    def adopt(self, block: bytes) -> None:
+        """Take entries that were scanned elsewhere. Once saved, they need no memory."""
+        self._save(".index", [block])
+        self._index = self._open(".index") or blocks.decode(block)
 
     def remember(self, measurements: Entries) -> None:
         """Keep columns that were filled in after the scan."""
-        self._save(".measured", measurements)
+        self._save(".measured", blocks.encode(measurements))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def __iter__(self) -> Iterator[str]:
-        return iter({*self._index, *self._measurements} - {_STAMP})
+        return iter({*self._index, *self._measurements})
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._loaded:
@@ -54,7 +68,7 @@ class CachedIndex(Mapping[str, Any]):
                 try:
                     self._loaded[name] = self._index[name]
                 except DamageError:
-                    self._index = self._rebuild()
+                    self.rebuild()
                     self._loaded[name] = self._index[name]
         return self._loaded[name]
 
@@ -64,23 +78,19 @@ class CachedIndex(Mapping[str, Any]):
             self._loaded |= dict(self._measurements)
         self._measurements = {}
 
-    def _rebuild(self) -> Entries:
-        entries = self._scan()
-        self._save(".index", entries)
-        return entries
-
     def _open(self, suffix: str) -> Entries | None:
         path = self._path + suffix
         with contextlib.suppress(OSError, DamageError):
-            block = blocks.Block(path, 0, os.path.getsize(path))
-            if block.get(_STAMP) == self._stamp:
+            size = os.path.getsize(path)
+            head = blocks.Block(path, 0, size)
+            if head.get(_STAMP) == self._stamp:
                 with contextlib.suppress(OSError):
                     os.utime(path)  # Eviction goes by last use.
-                return block
+                return blocks.Block(path, head.end, size)
         return None
 
-    def _save(self, suffix: str, entries: Entries) -> None:
-        pieces = blocks.encode({**entries, _STAMP: self._stamp})
+    def _save(self, suffix: str, block: Sequence[bytes | memoryview]) -> None:
+        pieces = [*blocks.encode({_STAMP: self._stamp}), *block]
         size = sum(map(len, pieces))
         with contextlib.suppress(OSError):
             if size <= LIMIT_BYTES:

@@ -12,9 +12,10 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import UNKNOWN, Stored
-from tfdbg_cli.model.workers import map_in_threads
+from tfdbg_cli.model.workers import Load
 
 _WORTH_A_THREAD = 1 << 16  # Elements per value.
+_SECONDS_PER_ELEMENT = 5e-9
 
 
 class Ruler:
@@ -36,8 +37,11 @@ class Ruler:
             gaps[rest] = recorded.measure(a[rest], b[rest], self._bounds)
         if len(whole := np.flatnonzero(has_values & ~is_resized)):
             keys = list(zip(places_a[whole].tolist(), places_b[whole].tolist(), strict=True))
-            jobs = self._a.part.jobs if a[whole].column("size").mean() > _WORTH_A_THREAD else 1
-            gaps[whole] = np.concatenate(map_in_threads(self._of_values, keys, jobs))
+            sizes, workers = a[whole].column("size"), self._a.part.workers.local()
+            workers = workers if sizes.mean() > _WORTH_A_THREAD else workers._replace(jobs=1)
+            seconds = (sizes * _SECONDS_PER_ELEMENT).tolist()
+            with workers.map(self._of_values, keys, seconds, Load.ARRAYS) as measured:
+                gaps[whole] = np.concatenate(list(measured))
         gaps["reshaped"] = is_resized | _differ(a, b, "ndim") | _differ_in_shape(a, b)
         return gaps
 

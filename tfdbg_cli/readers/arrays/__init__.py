@@ -14,6 +14,7 @@ from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Summary
 from tfdbg_cli.model.table import RAW, Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -85,7 +86,7 @@ class Arrays(Format):
             return [Origin(top.path, names[0], files, names[0])]
         return [Origin(top.path, "", files, top.label)] if files else []
 
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         from tfdbg_cli.readers.arrays.scan import scan
 
         return scan(origin)

@@ -13,6 +13,7 @@ from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.recording import FILE_NAME
@@ -25,7 +26,7 @@ class Recordings(Format):
     def find(self, folders: Sequence[Folder]) -> list[Origin]:
         return [origin for folder in folders for origin in _origins(folder)]
 
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         from tfdbg_cli.readers.recording.scan import scan
 
         return scan(origin)

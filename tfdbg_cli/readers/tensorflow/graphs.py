@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
@@ -20,28 +21,45 @@ class Node(NamedTuple):
     transfer: str | None  # What a _Send shares with its _Recv.
 
 
+class Watches(Mapping[str, Message]):
+    """The debugger's nodes, by name. They outnumber the user's, and few are ever looked at."""
+
+    def __init__(self, graph: Message, places: dict[str, int]) -> None:
+        self._nodes, self._places = graph.nodes, places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __getitem__(self, name: str) -> Message:
+        return self._nodes[self._places[name]]
+
+
 class Partition(NamedTuple):
     nodes: tuple[Node, ...]
-    watches: dict[str, Message]  # The debugger's nodes, by name.
+    watches: Watches
 
 
 def read_partition(graph: Message) -> Partition:
-    kept, copies, watches = [], {}, {}
-    for node in graph.nodes:
+    kept, places = [], {}
+    originals: dict[str, str | None] = {}  # What an edge from one of the debugger's nodes was.
+    for place, node in enumerate(graph.nodes):
         name = node.name
-        if name.startswith(_COPY_PREFIX) and node.op.startswith("Copy") and node.inputs:
-            copies[name], watches[name] = node.inputs[0], node
-        elif name.startswith(_WATCH_PREFIX):
-            watches[name] = node
+        if name.startswith(_WATCH_PREFIX):
+            places[name], originals["^" + name] = place, None
+        elif name.startswith(_COPY_PREFIX) and node.op.startswith("Copy") and (on := node.inputs):
+            places[name], originals[name] = place, on[0]
         else:
-            kept.append((name, node))
-    nodes = []
-    for name, node in kept:
-        op = node.op
-        inputs = [copies.get(i, i) for i in node.inputs if not i.startswith("^" + _WATCH_PREFIX)]
-        transfer = attributes_of(node).get("tensor_name") if op in _TRANSFERS else None
-        nodes.append(Node(name, op, tuple(inputs), transfer))
-    return Partition(tuple(nodes), watches)
+            op = node.op
+            transfer = attributes_of(node).get("tensor_name") if op in _TRANSFERS else None
+            kept.append((name, op, node.inputs[:], transfer))
+    nodes = [
+        Node(name, op, tuple(filter(None, map(originals.get, inputs, inputs))), transfer)
+        for name, op, inputs, transfer in kept
+    ]
+    return Partition(tuple(nodes), Watches(graph, places))
 
 
 def split_tensor_name(name: str) -> tuple[str, int]:

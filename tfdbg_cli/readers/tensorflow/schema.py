@@ -27,6 +27,11 @@ _MESSAGES = {
     "Resource": "1 device string, 2 container string, 3 name string",
     # Session dumps and Tensor Tracer
     "Event": "1 wall_time double, 2 step int64, 4 graph_def bytes, 5 summary Summary, 6 log Log",
+    # Narrower views of an Event, which copy less.
+    "GraphEvent": "4 graph GraphDef",
+    "TensorEvent": "5 summary TensorSummary",
+    "TensorSummary": "1 value NamedTensor",
+    "NamedTensor": "7 node_name string, 8 tensor bytes",
     "Log": "2 message string",
     "Summary": "1 values SummaryValue*",
     "SummaryValue": "1 tag string, 7 node_name string, 8 tensor Tensor, 9 metadata SummaryMetadata",

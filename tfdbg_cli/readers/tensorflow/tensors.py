@@ -26,7 +26,7 @@ DTYPES: tuple[str | None, ...] = (
 TENSOR_LIST = "tensorflow::TensorList"
 MOST_REPEATED = 1 << 24  # Elements that a short list of values may stand for.
 
-_CONTENT = 4
+CONTENT = 4
 # The field that lists a dtype's values where there is no content: its number, name and type.
 _LISTS = {
     "float32": (5, "floats", "f4"),
@@ -44,7 +44,7 @@ _RAW_LISTS = {5, 6, 9, 12}  # Packed, these are byte for byte what content would
 _SUB_BYTE = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 
 # Takes the values out of a Tensor, and leaves the dtype and shape.
-VALUES_CUT: Plan = {1: Rule.PIN, 2: Rule.PIN, **dict.fromkeys(range(_CONTENT, 19), Rule.CUT)}
+VALUES_CUT: Plan = {1: Rule.PIN, 2: Rule.PIN, **dict.fromkeys(range(CONTENT, 19), Rule.CUT)}
 
 
 class Spec(NamedTuple):
@@ -83,7 +83,7 @@ def raw_cut(spec: Spec, cuts: Sequence[Cut]) -> Cut | None:
     if len(cuts) != 1 or not is_plain(spec.dtype):
         return None
     field, length = cuts[0].path[-1], cuts[0].stop - cuts[0].start
-    if field == _CONTENT:
+    if field == CONTENT:
         check_content(spec, length)
         return cuts[0]
     is_own_list = field in _RAW_LISTS and field == _LISTS.get(spec.dtype, (0,))[0]

@@ -10,6 +10,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -43,7 +44,7 @@ class TensorTracer(Format):
                     origins.append(Origin(folder.path, name, [folder.file(name)], label))
         return origins
 
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         from tfdbg_cli.readers.tracer.scan import scan
 
         return scan(origin)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 
 DEVICE_PREFIX = "_tfdbg_device_"
@@ -16,6 +17,7 @@ METADATA_PREFIX = "_tfdbg_core_metadata_"
 SIDECAR_PREFIX = "_tfdbg_listen_"
 _BESIDE_DEVICES = (METADATA_PREFIX, SIDECAR_PREFIX)
 _RUN_FOLDER = re.compile(r"run_\d+_\d+")
+FILES_AT_ONCE = 1024
 UNLISTED = -1  # As a file's size: this is a folder that could not be listed.
 UNOPENED = -2  # And this is one that is left for a Scanner to list.
 
@@ -55,12 +57,15 @@ class SessionDumps(Format):
                 files += list_device(root.path, prefix + device)
         return [Origin(top.path, "", files, top.label) for top, files in sessions.values() if files]
 
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         from tfdbg_cli.readers.v1.scan import scan
 
-        return scan(origin)
+        return scan(origin, workers)
 
-    def scanner(self, jobs: int) -> Scanner:
+    def is_divisible(self, origin: Origin) -> bool:
+        return len(origin.files) > FILES_AT_ONCE
+
+    def scanner(self, workers: Workers) -> Scanner:
         from tfdbg_cli.readers.v1.growing import GrowingRuns
 
         return GrowingRuns()

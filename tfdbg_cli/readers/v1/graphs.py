@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -36,10 +37,10 @@ class DeviceGraph:
     scope: int
     device: int
     ops: dict[str, int] = field(default_factory=dict)
-    watches: dict[str, Message] = field(default_factory=dict)
+    watches: Mapping[str, Message] = field(default_factory=dict)
     muted: set[str] | None = None  # The tensors that were muted in every run of this graph.
 
-    def enter_watches(self, watches: dict[str, Message]) -> None:
+    def enter_watches(self, watches: Mapping[str, Message]) -> None:
         muted = muted_tensors(watches)
         self.watches, self.muted = watches, muted if self.muted is None else self.muted & muted
 
@@ -159,10 +160,10 @@ def _partition(path: str, file: File) -> Partition:
 
 
 def _graph_def(path: str, size: int) -> Message:
-    data = parse("Event", read_bytes(path, 0, size)).graph_def
-    if not data:
+    graph = parse("GraphEvent", read_bytes(path, 0, size)).graph
+    if not graph.nodes:
         raise DamageError("the file holds no graph")
-    return parse("GraphDef", data)
+    return graph
 
 
 def attributes(part: Part, op: int) -> dict[str, str]:

@@ -39,11 +39,11 @@ def muted_tensors(watches: Mapping[str, Message]) -> set[str]:
     """Those, as `node:slot`, whose debug op writes nothing while they are healthy."""
     return {
         name.removeprefix("__dbg_").rsplit("_", 2)[0]
-        for name, node in watches.items()
+        for name in watches
         if name.endswith("_DebugNumericSummary")
         and any(
             b"mute_if_healthy" in data and parse("Attribute", data).value.bool
-            for data in node.attributes
+            for data in watches[name].attributes
         )
     }
 

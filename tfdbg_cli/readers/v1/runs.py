@@ -19,7 +19,12 @@ from tfdbg_cli.store.ranges import read_bytes
 
 _METADATA = re.compile(METADATA_PREFIX + r"\w*_(\d{1,18})(-\d+)?")
 _GRAPH = re.compile(r"_tfdbg_graph_(hash\d+_)?(\d{1,18})(-\d+)?")
-_TENSOR = re.compile(r"_\d+_Debug[A-Za-z0-9]+_(\d{1,18})(-\d+)?\Z")
+_TENSOR = re.compile(
+    r"(?s)(?:(run_[^/]*)/)?([^/]*)/.*_\d+_Debug[A-Za-z0-9]+_(\d{1,18})(?:-\d+)?".replace(
+        "/", re.escape(os.sep)
+    )
+)
+_HIDDEN = os.sep + "._"  # macOS leaves such a file beside each that it copies.
 
 Stamped = tuple[int, str, File]  # Microseconds, the device's folder, and the file.
 
@@ -38,6 +43,11 @@ class Run:
 def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
     metadata, graphs, tensors = (defaultdict[str, list[Stamped]](list) for _ in range(3))
     for file in origin.files:
+        if match := _TENSOR.fullmatch(file.name):
+            folder, device, microseconds = match.groups("")
+            if _HIDDEN not in file.name or not os.path.basename(file.name).startswith("._"):
+                tensors[folder].append((int(microseconds), device, file))
+                continue
         folder, _, rest = file.name.partition(os.sep)
         if not folder.startswith("run_"):
             folder, rest = "", file.name
@@ -47,9 +57,6 @@ def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
         elif not rest:
             if match := _METADATA.fullmatch(device):
                 metadata[folder].append((int(match[1]), "", file))
-        elif match := _TENSOR.search(rest, max(len(rest) - 64, 0)):
-            if not rest.rpartition(os.sep)[2].startswith("._"):
-                tensors[folder].append((int(match[1]), device, file))
         elif match := _GRAPH.fullmatch(rest):
             graphs[folder].append((int(match[2]), device, file))
     runs = []

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +19,10 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import RAW, Entries, Stored, count_of, from_records, join, scatter
+from tfdbg_cli.model.workers import Load, Workers
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow import tensors
-from tfdbg_cli.readers.v1 import reasons, summaries
+from tfdbg_cli.readers.v1 import FILES_AT_ONCE, reasons, summaries
 from tfdbg_cli.readers.v1.accumulators import with_loop_values
 from tfdbg_cli.readers.v1.graphs import GRAPH_FILES, DeviceGraph, Graphs
 from tfdbg_cli.readers.v1.runs import Run, Stamped, sort_into_runs
@@ -28,7 +31,7 @@ from tfdbg_cli.readers.v1.summaries import Record
 from tfdbg_cli.readers.v1.tensor_files import WHOLE, Contents, Form, read_files
 
 _MOST_TELLING_FIRST = ("DebugIdentity", "DebugNumericSummary", "DebugNanCount")
-_FILES_AT_ONCE = 1024
+_SECONDS_PER_FILE = 1e-5
 
 
 class Batch(NamedTuple):
@@ -40,23 +43,44 @@ class Renamed(Exception):
     """A more telling debug op has come for a tensor whose plain name an earlier run has taken."""
 
 
-def scan(origin: Origin) -> Entries:
+def scan(origin: Origin, workers: Workers) -> Entries:
     assembler = Assembler()
     assembler.begin(origin, assembler.builder)
     runs = sort_into_runs(origin, assembler.builder.problems)
-    with progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance:
-        columns = assembler.rows((run, read_batches(origin, run.tensors, advance)) for run in runs)
+    by_run = [_in_batches(run.tensors) for run in runs]
+    with (
+        progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance,
+        _reading(origin, [batch for own in by_run for batch in own], advance, workers) as batches,
+    ):
+        # Workers read the tensors while the graphs are parsed here.
+        columns = assembler.rows(
+            (run, islice(batches, len(own))) for run, own in zip(runs, by_run, strict=True)
+        )
     return assembler.finish([columns])
 
 
-def read_batches(
-    origin: Origin, files: list[Stamped], advance: progress.Advance
-) -> Iterator[Batch]:
-    root = os.path.join(origin.folder, "")
-    for start in range(0, len(files), _FILES_AT_ONCE):
-        batch = files[start : start + _FILES_AT_ONCE]
-        yield Batch(batch, read_files(root, [file for _, _, file in batch]))
-        advance(len(batch))
+def read_batches(origin: Origin, files: list[Stamped], advance: progress.Advance) -> list[Batch]:
+    with _reading(origin, _in_batches(files), advance, Workers()) as batches:
+        return list(batches)
+
+
+def _in_batches(files: list[Stamped]) -> list[list[Stamped]]:
+    return [files[start : start + FILES_AT_ONCE] for start in range(0, len(files), FILES_AT_ONCE)]
+
+
+@contextmanager
+def _reading(
+    origin: Origin, batches: list[list[Stamped]], advance: progress.Advance, workers: Workers
+) -> Iterator[Iterator[Batch]]:
+    def arrived(files: list[Stamped], contents: Contents) -> Batch:
+        advance(len(files))
+        return Batch(files, contents)
+
+    work = partial(read_files, os.path.join(origin.folder, ""))
+    sizes = [{file.name: file.size for _, _, file in batch} for batch in batches]
+    seconds = [_SECONDS_PER_FILE * len(batch) for batch in batches]
+    with workers.map(work, sizes, seconds, Load.PYTHON) as contents:
+        yield map(arrived, batches, contents)
 
 
 class Assembler:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,15 +16,15 @@ from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.statistics import Columns, measure
 from tfdbg_cli.model.table import Depth, as_stored
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.readers.format import File
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import carve
+from tfdbg_cli.readers.tensorflow.wire import carve, field_head
 from tfdbg_cli.store.ranges import FileBytes, read_bytes
 
 WHOLE, ELEMENT = 0, 1  # As a location's piece: the file's own tensor, or one inside a TensorList.
 SUMMARY_OPS = ("DebugNanCount", "DebugNumericSummary")
 
+_STARTS_TRIED = 8
 _SMALL = 1 << 14  # Larger files are measured only when someone asks.
 _VALUES_CUT = {5: {1: {8: tensors.VALUES_CUT}}}
 
@@ -49,12 +49,12 @@ class Contents:
     damage: dict[int, str] = field(default_factory=dict)  # By a file's place among all of them.
 
 
-def read_files(root: str, files: Sequence[File]) -> Contents:
+def read_files(root: str, sizes: Mapping[str, int]) -> Contents:
     """A pure function of its files, so that any executor can run it. `root` ends in a separator."""
     reader = _Reader()
-    for place, file in enumerate(files):
+    for place, (name, size) in enumerate(sizes.items()):
         try:
-            reader.read(root + file.name, file.size)
+            reader.read(root + name, size)
         except DamageError as error:
             reader.contents.damage[place] = str(error)
     return reader.finish()
@@ -63,8 +63,8 @@ def read_files(root: str, files: Sequence[File]) -> Contents:
 class _Reader:
     def __init__(self) -> None:
         self.contents = Contents()
-        # Those whose content is their array, by dtype, encoded shape and length.
-        self._plain_forms: dict[tuple[int, bytes, int], int] = {}
+        # Tensors that end in their array: by their length, the form of each start met so far.
+        self._plain_forms = defaultdict[int, dict[bytes, int]](dict)
         self._small = defaultdict[int, list[tuple[int, bytes]]](list)
 
     def read(self, path: str, size: int) -> None:
@@ -80,33 +80,38 @@ class _Reader:
         node, _, slot = name.rpartition(":")
         if not (node and slot.isdecimal() and len(slot) < 10):
             raise DamageError("the file names no tensor")
-        row, tensor = len(contents.watches), value.tensor
+        row = len(contents.watches)
         if debug_op in SUMMARY_OPS:
             contents.vectors[row] = tensors.decode(
-                tensor if cuts is None else read_tensor(path, size)
+                parse("Tensor", value.tensor) if cuts is None else read_tensor(path, size)
             )
             form = -1
         elif cuts is not None:
-            spec = tensors.spec_of(tensor)
+            spec = tensors.spec_of(parse("Tensor", value.tensor))
             if cut := tensors.raw_cut(spec, cuts):
                 contents.raw_offsets[row] = cut.start
             form = contents.forms[Form(spec, bool(cuts) or not spec.size)]
         else:
-            form = self._small_form(tensor, row)
+            form = self._small_form(value.tensor, row)
         contents.watches.append((node, int(slot), debug_op))
         contents.form_numbers.append(form)
 
-    def _small_form(self, tensor: Message, row: int) -> int:
-        content = tensor.content
-        key = (tensor.dtype, tensor.shape.SerializeToString(), len(content))
-        if key not in self._plain_forms:
-            spec = tensors.spec_of(tensor)
-            if not (content and tensors.is_plain(spec.dtype)):
-                has_values = any(known.number > 3 for known, _ in tensor.ListFields())
-                return self.contents.forms[Form(spec, has_values or not spec.size)]
-            tensors.check_content(spec, len(content))
-            self._plain_forms[key] = self.contents.forms[Form(spec, True)]
-        form = self._plain_forms[key]
+    def _small_form(self, encoded: bytes, row: int) -> int:
+        known = self._plain_forms[len(encoded)]
+        for start, form in known.items():
+            if encoded.startswith(start):
+                self._small[form].append((row, encoded[len(start) :]))
+                return form
+        tensor = parse("Tensor", encoded)
+        spec, content = tensors.spec_of(tensor), tensor.content
+        if not (content and tensors.is_plain(spec.dtype)):
+            has_values = any(known.number > 3 for known, _ in tensor.ListFields())
+            return self.contents.forms[Form(spec, has_values or not spec.size)]
+        tensors.check_content(spec, len(content))
+        form = self.contents.forms[Form(spec, True)]
+        ending = field_head(tensors.CONTENT, len(content)) + content
+        if len(known) < _STARTS_TRIED and encoded.endswith(ending):
+            known[encoded[: -len(content)]] = form
         self._small[form].append((row, content))
         return form
 
@@ -121,7 +126,7 @@ class _Reader:
 
 
 def read_tensor(path: str, size: int) -> Message:
-    return _value_of(read_bytes(path, 0, size)).tensor
+    return parse("Tensor", _value_of(read_bytes(path, 0, size)).tensor)
 
 
 def decode(path: str, location: Location) -> TensorView:
@@ -131,7 +136,8 @@ def decode(path: str, location: Location) -> TensorView:
 
 
 def _value_of(data: bytes) -> Message:
-    values = parse("Event", data).summary.values
-    if not values:
+    """Its tensor is left unparsed."""
+    value = parse("TensorEvent", data).summary.value
+    if not (value.node_name or value.tensor):
         raise DamageError("the file holds no tensor")
-    return values[0]
+    return value

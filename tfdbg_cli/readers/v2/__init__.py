@@ -11,6 +11,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.readers.tensorflow.wire import Rule, carve
 from tfdbg_cli.store.ranges import read_bytes
@@ -31,15 +32,15 @@ class DebugEvents(Format):
     def find(self, folders: Sequence[Folder]) -> list[Origin]:
         return [origin for folder in folders for origin in _origins(folder)]
 
-    def scan(self, origin: Origin, jobs: int) -> Entries:
+    def scan(self, origin: Origin, workers: Workers) -> Entries:
         from tfdbg_cli.readers.v2.scan import scan
 
-        return scan(origin, jobs)
+        return scan(origin, workers)
 
-    def scanner(self, jobs: int) -> Scanner:
+    def scanner(self, workers: Workers) -> Scanner:
         from tfdbg_cli.readers.v2.growing import GrowingFileSet
 
-        return GrowingFileSet(jobs)
+        return GrowingFileSet(workers)
 
     def decode(self, path: str, location: Location) -> TensorView:
         from tfdbg_cli.readers.v2.values import decode

@@ -14,7 +14,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.progress import Advance
 from tfdbg_cli.model.statistics import Columns, Summary, summarize_blocks
 from tfdbg_cli.model.table import Depth, from_records
-from tfdbg_cli.model.workers import map_in_threads
+from tfdbg_cli.model.workers import Load, Workers
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.records import (
     BAD_CHECKSUM,
@@ -32,6 +32,7 @@ from tfdbg_cli.readers.v2.values import Measure, Mode, mode_of, tensors_in, valu
 from tfdbg_cli.store.ranges import FileBytes, read_array
 
 _BLOCK_BYTES = 1 << 20
+_SECONDS_PER_BYTE = 2e-10
 _LAYOUTS_TRIED = 4
 _BYTE = np.dtype(np.uint8)
 
@@ -50,20 +51,16 @@ def stream_all(
     templates: Templates,
     report: Report,
     advance: Advance,
-    jobs: int,
+    workers: Workers,
 ) -> Iterator[tuple[Group, Measure]]:
-    streamer = _Streamer(path, templates.plan)
-
-    def stream_one(record: Bulky) -> _Streamed | Damage:
-        try:
-            return streamer.stream(record)
-        except DamageError as error:
-            return Damage(record.offset - HEADER, str(error), True)
-        finally:
+    streamer, alike = _Streamer(path, templates.plan), defaultdict(list)
+    seconds = [_SECONDS_PER_BYTE * record.length for record in records]
+    outcomes = []
+    with workers.map(streamer.stream, records, seconds, Load.ARRAYS) as streamed_records:
+        for record, outcome in zip(records, streamed_records, strict=True):
+            outcomes.append(outcome)
             advance(record.length)
-
-    alike = defaultdict(list)
-    for outcome in map_in_threads(stream_one, records, jobs):
+    for outcome in outcomes:
         if isinstance(outcome, Damage):
             report(outcome)
         else:
@@ -102,7 +99,13 @@ class _Streamer:
         # By a record's length, its cuts, and the bytes between them. Threads may share it.
         self._blueprints = defaultdict[int, dict[tuple[Cut, ...], dict[bytes, _Blueprint]]](dict)
 
-    def stream(self, record: Bulky) -> _Streamed:
+    def stream(self, record: Bulky) -> _Streamed | Damage:
+        try:
+            return self._stream(record)
+        except DamageError as error:
+            return Damage(record.offset - HEADER, str(error), True)
+
+    def _stream(self, record: Bulky) -> _Streamed:
         data = FileBytes(self._path, record.offset, record.length + TRAILER)
         try:
             blueprint = self._blueprint(record, data)

@@ -13,6 +13,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.progress import Advance
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import join, reorder
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.tensorflow.records import (
     HEADER,
     TRAILER,
@@ -81,7 +82,7 @@ class EventReader:
         self._templates = Templates(_PLAN)
         self._blocks: _Chunks = {}
 
-    def read(self, path: str, start: int, size: int, advance: Advance, jobs: int) -> Events:
+    def read(self, path: str, start: int, size: int, advance: Advance, workers: Workers) -> Events:
         """Templates keep their numbers from one read to the next."""
         bulky, self._blocks = [], {name: [] for name in _TABLES}
         for found in read_batches(path, size, self._report, start):
@@ -94,7 +95,9 @@ class EventReader:
         if bulky:
             from tfdbg_cli.readers.v2.bulky import stream_all
 
-            self._add_block(stream_all(path, bulky, self._templates, self._report, advance, jobs))
+            self._add_block(
+                stream_all(path, bulky, self._templates, self._report, advance, workers)
+            )
         tables = {name: _in_file_order(blocks) for name, blocks in self._blocks.items()}
         return Events(self._templates.events, **tables)
 

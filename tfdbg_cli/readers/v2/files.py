@@ -11,6 +11,7 @@ from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.progress import Advance
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Origin, StartOver
 from tfdbg_cli.readers.tensorflow.records import HEADER, TRAILER, Damage, read_records
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
@@ -24,8 +25,11 @@ EXECUTIONS, TRACES = EVENT_FILES
 class FileSet:
     """Files go by their suffix. What is wrong with one becomes a problem of the part."""
 
-    def __init__(self, origin: Origin, builder: PartBuilder, advance: Advance, jobs: int) -> None:
-        self._origin, self._builder, self._advance, self._jobs = origin, builder, advance, jobs
+    def __init__(
+        self, origin: Origin, builder: PartBuilder, advance: Advance, workers: Workers
+    ) -> None:
+        self._origin, self._builder, self._advance = origin, builder, advance
+        self._workers = workers
         self._files = _by_suffix(origin)
         self.damage = defaultdict[str, list[Damage]](list)
         self._readers = {
@@ -92,7 +96,7 @@ class FileSet:
         """The records that no earlier call gave."""
         path, start, size = self._path(suffix), self._ends[suffix], self.size(suffix) or 0
         try:
-            events = self._readers[suffix].read(path, start, size, self._advance, self._jobs)
+            events = self._readers[suffix].read(path, start, size, self._advance, self._workers)
         except DamageError as error:
             self.report(suffix, str(error))
             events = Events()

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.growing import GrowingTable, Reading
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import Origin, Scanner, StartOver
 from tfdbg_cli.readers.v2 import EVENT_FILES
 from tfdbg_cli.readers.v2.events import Events
@@ -16,15 +17,15 @@ from tfdbg_cli.readers.v2.steps import Rhythm
 from tfdbg_cli.readers.v2.timeline import Timeline
 
 # Steps are inferred. A run has to show this much before they are taken to be known for good.
-RECORDS_TO_SETTLE, STEPS_TO_SETTLE = 20_000, 8
+RECORDS_TO_SETTLE, STEPS_TO_SETTLE = 20_000, 12
 _OPEN_STEPS = 3
 
 
 class GrowingFileSet(Scanner):
     _assembler: Assembler
 
-    def __init__(self, jobs: int) -> None:
-        self._jobs = jobs
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._program: dict[str, int] | None = None
         self._tails = {suffix: Events() for suffix in EVENT_FILES}
         # All that is known of the settled steps.
@@ -54,7 +55,7 @@ class GrowingFileSet(Scanner):
         done = self._assembler.files.bytes_read if self._program is not None else 0
         with progress.task("Indexing", sum(file.size for file in origin.files) - done) as advance:
             if self._program is None:
-                self._program, self._assembler = program, Assembler(origin, advance, self._jobs)
+                self._program, self._assembler = program, Assembler(origin, advance, self._workers)
             self._assembler.files.move_on(origin, advance)
             for suffix, other in (EVENT_FILES, EVENT_FILES[::-1]):
                 tail, new = self._tails[suffix], self._assembler.files.columns(suffix)

@@ -12,6 +12,7 @@ from tfdbg_cli.model.builder import Interned, PartBuilder
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import UNKNOWN, Entries, count_of, join, narrowed, reorder
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow.tensors import DTYPES
 from tfdbg_cli.readers.v2.eager import Executions
@@ -27,9 +28,9 @@ from tfdbg_cli.readers.v2.timeline import Timeline, Traces, build_timeline
 from tfdbg_cli.readers.v2.values import mode_of
 
 
-def scan(origin: Origin, jobs: int) -> Entries:
+def scan(origin: Origin, workers: Workers) -> Entries:
     with progress.task("Indexing", sum(file.size for file in origin.files)) as advance:
-        assembler = Assembler(origin, advance, jobs)
+        assembler = Assembler(origin, advance, workers)
         eager, traced = assembler.files.columns(EXECUTIONS), assembler.files.columns(TRACES)
     stretch, builder = assembler.arrange(eager, traced), assembler.builder
     del traced
@@ -62,10 +63,10 @@ class Piece(NamedTuple):
 class Assembler:
     """Reads the program once, and then makes rows of any stretch of the run."""
 
-    def __init__(self, origin: Origin, advance: progress.Advance, jobs: int) -> None:
+    def __init__(self, origin: Origin, advance: progress.Advance, workers: Workers) -> None:
         self.builder = builder = PartBuilder()
         builder.dtypes.update((name, code) for code, name in enumerate(DTYPES))
-        self.files = files = FileSet(origin, builder, advance, jobs)
+        self.files = files = FileSet(origin, builder, advance, workers)
         for event in files.events("metadata"):
             builder.facts |= {"tensorflow": event.metadata.version, "run_id": event.metadata.run_id}
         self._stacks = Stacks(files, builder)
