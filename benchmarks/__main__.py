@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import graph, report, ui
+from . import following, graph, report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -91,9 +91,10 @@ def main() -> int:
     args = parser.parse_args()
     titles = {row: f"{row.name} {row.workload}" for row in ROWS + graph.ROWS}
     rows = [row for row in titles if any(re.search(p, titles[row]) for p in args.patterns)]
-    ui_rows = [row for row in ui.COMPARISONS if any(re.search(p, row.name) for p in args.patterns)]
+    comparisons = ui.COMPARISONS + following.COMPARISONS
+    ui_rows = [row for row in comparisons if any(re.search(p, row.name) for p in args.patterns)]
     if not rows and not ui_rows:
-        names = [*titles.values(), *(row.name for row in ui.COMPARISONS)]
+        names = [*titles.values(), *(row.name for row in comparisons)]
         parser.error(f"no row matches; the rows are: {'; '.join(names)}")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.debug.lib import debug_utils
+from tensorflow.python.debug.wrappers.dumping_wrapper import DumpingDebugWrapperSession
 
 RANDOM = np.random.default_rng(0)
 
@@ -55,12 +56,26 @@ def chain(out: Path, depth: int, width: int) -> None:
         session.run(x, {feed: noise(width, width)}, options=options)
 
 
+def runs(out: Path, count: int, depth: int) -> None:
+    """A v1 dump with a folder for each of many runs. Only the last takes the log of a negative."""
+    v1 = tf.compat.v1
+    v1.disable_eager_execution()
+    feed = x = v1.placeholder(tf.float32, [8, 8], name="input")
+    for index in range(depth):
+        x = tf.sin(x, name=f"layer{index}")
+    x = tf.math.log(x, name="culprit")
+    with DumpingDebugWrapperSession(v1.Session(), str(out.resolve())) as session:
+        for index in range(count):
+            session.run(x, {feed: np.full((8, 8), -1.0 if index == count - 1 else 1.0)})
+
+
 WORKLOADS = {
     "v2-small": partial(train, mode="FULL_HEALTH", steps=5, depth=10, width=8),
     "v2-health": partial(train, mode="FULL_HEALTH", steps=2200, depth=50, width=8),
     "v2-eager": partial(train, mode="FULL_HEALTH", steps=250, depth=50, width=8, eager=True),
     "v2-full": partial(train, mode="FULL_TENSOR", steps=12, depth=10, width=512),
     "v1-many": partial(chain, depth=20_000, width=8),
+    "v1-runs": partial(runs, count=400, depth=50),
     "v1-big": partial(chain, depth=3, width=8192),
 }
 

@@ -21,8 +21,8 @@ PATIENCE = 60
 class Screen:
     """By default each frame waits for its jobs, so that nothing depends on timing."""
 
-    def __init__(self, dump, size=(100, 24), patience=PATIENCE):
-        self.console = Console(App(Session(str(dump)), Jobs(patience)))
+    def __init__(self, dump, size=(100, 24), patience=PATIENCE, follow=False):
+        self.console = Console(App(Session(str(dump), follow=follow), Jobs(patience)))
         self.app = self.console.app
         self.resize(*size)
 

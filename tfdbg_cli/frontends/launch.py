@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,6 +89,8 @@ def parse(arguments: Sequence[str]) -> Launch:
             raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
         if os.path.exists(words[0]) or not find_command(words[0]):
             dump = words.pop(0)
+    if math.isnan(options["timeout"] or 0):
+        raise UserError("--timeout takes a number of seconds, not nan")
     if dump == "":
         raise UserError("the path of the dump is empty")
     if options["batch"] is not None and words and not makes_dump:

@@ -78,6 +78,9 @@ class GrowingTable:
         """How many rows have settled."""
         return self._rows.count
 
+    def settled(self, name: str) -> Array:
+        return self._rows.snapshot().get(name, default_column(name, len(self)))
+
     def publish(self, entries: Entries, settling: int = 0) -> Reading:
         """`entries` has the rows after the settled ones, and the first `settling` now settle too.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import threading
@@ -115,7 +116,7 @@ class _Writer:
         origin = scanner.look(origin)
         if origin != self._seen:
             self._has_grown = self.part is not None
-            age = 0 if self._has_grown else max(time.time() - _last_change(origin), 0)
+            age = 0 if self._has_grown else _age(origin)
             self.part = GrowingPart(
                 scanner.read(origin),
                 Files(self.format, origin),
@@ -129,9 +130,12 @@ class _Writer:
         self._scanner, self._seen = scanner, origin
 
 
-def _last_change(origin: Origin) -> float:
+def _age(origin: Origin) -> float:
     """By the clock of whoever wrote it, so it serves only for want of a look of our own."""
-    return max((file.changed_at for file in origin.files), default=0)
+    newest = max(origin.files, key=lambda file: file.version, default=None)
+    with contextlib.suppress(OSError):
+        return max(time.time() - os.path.getmtime(origin.path(newest.name if newest else "")), 0)
+    return 0
 
 
 class _Whole(Scanner):

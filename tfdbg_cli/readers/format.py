@@ -25,11 +25,6 @@ class File(NamedTuple):
     def of(cls, name: str, status: os.stat_result) -> File:
         return cls(name, status.st_size, hash(status.st_mtime_ns + status.st_ctime_ns))
 
-    @property
-    def changed_at(self) -> float:
-        """In seconds since the epoch. A write sets both the times that `version` adds up."""
-        return self.version / 2e9
-
 
 class Folder(NamedTuple):
     path: str

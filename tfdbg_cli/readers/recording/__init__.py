@@ -14,7 +14,7 @@ from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
-from tfdbg_cli.readers.format import File, Folder, Format, Origin
+from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.recording import FILE_NAME
 
@@ -30,6 +30,11 @@ class Recordings(Format):
         from tfdbg_cli.readers.recording.scan import scan
 
         return scan(origin)
+
+    def scanner(self, workers: Workers) -> Scanner:
+        from tfdbg_cli.readers.recording.growing import GrowingRecording
+
+        return GrowingRecording()
 
     def decode(self, path: str, location: Location) -> TensorView:
         raise AssertionError("a recording's values are all raw")

@@ -28,6 +28,7 @@ class Ledger:
         self.sizes: dict[tuple[int, str], int] = {}  # Of sealed files, by segment and kind.
         self.dropped: set[tuple[int, str]] = set()
         self.unfit_values = 0
+        self.lacks_definitions = False
         self._frames: dict[int, int] = {}
         self._stacks: dict[int, int] = {}
         self._reasons: dict[int, int] = {}
@@ -59,6 +60,7 @@ class Ledger:
 
     def _tensor(self, number: int) -> int:
         if number not in self._tensors:  # Its definition was lost.
+            self.lacks_definitions = True
             op = self._builder.graph.add_op(f"tensor_{number}", "", self._scope)
             self._tensors[number] = self._builder.graph.tensors[op, 0]
         return self._tensors[number]

@@ -17,10 +17,17 @@ _MALFORMED = (AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
 def walk(
-    origin: Origin, file: File, take: Callable[[Block, int], None], problems: list[Problem]
-) -> None:
-    """Give `take` each block and its offset. Damage costs only the block that it is in."""
-    path, offset = origin.path(file.name), 0
+    origin: Origin,
+    file: File,
+    take: Callable[[Block, int], None],
+    problems: list[Problem],
+    start: int = 0,
+) -> int:
+    """Give `take` each block and its offset. Damage costs only the block that it is in.
+
+    Returns where to go on from, once the file has grown.
+    """
+    path, offset = origin.path(file.name), start
     content = FileBytes(path, 0, file.size, page=_WINDOW)
     while offset < file.size:
         progress.checkpoint()
@@ -35,7 +42,10 @@ def walk(
             following = _next_block(content, offset + 1)
             is_tail = following == file.size and "cut short" in str(error)
             problems.append(Problem(file.name, offset, str(error), may_heal=is_tail))
+            if is_tail:
+                break
             offset = following
+    return offset
 
 
 def _next_block(content: FileBytes, offset: int) -> int:

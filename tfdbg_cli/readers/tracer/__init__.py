@@ -21,6 +21,7 @@ PROTO_REPORT = "tensor_tracer_report.report_pb"
 
 _TEXT_REPORT = re.compile(rb"\[>>>TT>>>\] !+ section-begin: configuration\r?\n")
 _REPLICA = re.compile(rb"@ ([0-9]{1,4}) \r?\n")
+_OTHER_DUMPS = ("tfdbg_events.", "tfdbg.", "_tfdbg_")
 _MOST_SNIFFED = 100  # Files in a folder.
 _REPORT_HEAD, _BLOCK, _OVERLAP = 1 << 16, 1 << 22, 16  # Bytes.
 
@@ -111,6 +112,7 @@ def _text_reports(folder: Folder) -> list[str]:
         for name in folder.files
         if (is_likely or "report" in name) and not (is_trace(name) or name.startswith(PROTO_REPORT))
     ]
+    names = [name for name in names if not name.startswith(_OTHER_DUMPS)]
     names.sort(key=lambda name: "report" not in name)
     paths = (os.path.join(folder.path, name) for name in names[:_MOST_SNIFFED])
     return [path for path in paths if _TEXT_REPORT.search(_read(path, 0, _REPORT_HEAD))]

@@ -75,7 +75,8 @@ class GrowingRuns(Scanner):
                 is_late |= not run.folder and run.start < self._latest_shared
             if is_late:
                 raise StartOver
-        if self._settled and self._batches.keys() - map(_key, runs):
+        begun = {key for key, batches in self._batches.items() if batches}
+        if self._settled and begun.difference(map(_key, runs)):
             raise StartOver
         return [run for run in runs if _key(run) not in self._settled]
 
