@@ -12,6 +12,7 @@ from benchmarks.causes.marking import CLEARED, RIGHT, UNDETERMINED, mark
 from tests.corpus.archive import PROJECT
 from tfdbg_cli import open_dump
 from tfdbg_cli.analysis.cause import diagnose
+from tfdbg_cli.analysis.cause.verdicts import Court
 
 PROGRAMS = 12
 
@@ -38,6 +39,19 @@ def test_everyday_programs_get_the_answer_they_are_owed(group, tmp_path):
             given[folder.name]["cause"] = None  # The op at fault is not in the dump.
     assert len(owed) > 10
     assert given == owed
+
+
+def test_what_repeats_is_not_traced_again(tmp_path):
+    run("tests.frameworks.why", tmp_path, "long_runs")
+    places = {}
+    for folder in tmp_path.iterdir():
+        dump = open_dump(folder / "dump")
+        (cause,) = diagnose(dump).causes
+        places[folder.name.partition("-")[0]] = (cause.row.op_type, cause.row.iteration)
+        bad = dump.rows.values("health").count("bad")
+        assert len(dump.parts[0].derived(Court).case.taints) < 1000 < bad / 5
+    starts = {"many_steps": 0, "long_loop": 1000, "loop_on_one_line": 0}
+    assert places == {name: ("Sqrt", iteration) for name, iteration in starts.items()}
 
 
 def test_random_programs(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.analysis.cause import diagnose
+from tfdbg_cli.analysis.cause.findings import some_of
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.report import headline
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
@@ -96,5 +97,4 @@ class Info(Result):
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(names[:_MOST_LISTED]) + more
+    return some_of(names, _MOST_LISTED)

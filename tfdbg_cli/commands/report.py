@@ -2,50 +2,74 @@
 
 from __future__ import annotations
 
-import textwrap
+import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tfdbg_cli.analysis.cause import Diagnosis, Finding
-from tfdbg_cli.analysis.cause.findings import Operand
+from tfdbg_cli.analysis.cause.findings import some_of
+from tfdbg_cli.commands.finding_text import MARGIN, Detail, Piece, Writer, flowed
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import health_of, link_to, place_of
-from tfdbg_cli.commands.source import frame_json, frame_line, frame_link
+from tfdbg_cli.commands.source import frame_json, frame_link
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.rich import MenuItem, RichLine
 
+SCREEN_LINES = 22  # Of 24, with the command above and the prompt below.
 _STYLES = {"fault": "bad", "healthy": "ok", "unknown": "unknown"}
-_MOST_LISTED = {"cause": 4, "warning": 3, "harmless": 2}
-_MOST_OPERANDS, _LONGEST_CHAIN, _MOST_VARIABLES = 4, 6, 3
-_INDENT = 11
 
-Lines = list[str | RichLine]
+
+class _Layout(NamedTuple):
+    """The most that is listed of each thing."""
+
+    findings: dict[str, int]
+    gaps: int
+    detail: Detail
+
+
+_ALL = sys.maxsize
+_EVERYTHING = _Layout({"cause": _ALL, "warning": _ALL, "harmless": _ALL}, _ALL, Detail(8, 8, 12))
+# The first of these that fits the screen is used.
+_LAYOUTS = (
+    _Layout({"cause": 4, "warning": 3, "harmless": 3}, 3, Detail(4, 3, 6)),
+    _Layout({"cause": 3, "warning": 2, "harmless": 1}, 2, Detail(3, 2, 4)),
+    _Layout({"cause": 3, "warning": 1, "harmless": 0}, 1, Detail(3, 1, 3)),
+    _Layout({"cause": 2, "warning": 0, "harmless": 0}, 1, Detail(2, 1, 2)),
+    _Layout({"cause": 1, "warning": 0, "harmless": 0}, 1, Detail(2, 0, 1)),
+)
 
 
 def headline(diagnosis: Diagnosis, *, with_run: bool = False) -> RichLine:
     """The verdict in one line."""
-    line = RichLine(diagnosis.verdict.upper(), [_STYLES[diagnosis.verdict], "bold"]) + "  "
+    return flowed(_headline_words(diagnosis, with_run), sys.maxsize)[0]
+
+
+def _headline_words(diagnosis: Diagnosis, with_run: bool) -> Iterator[Piece]:
+    yield _badge(diagnosis)
     if diagnosis.verdict == "unknown":
-        return (
-            line
-            + "the dump cannot tell: "
-            + diagnosis.blind_spots[0].partition(": ")[0].rstrip(". ")
-        )
-    if diagnosis.verdict == "healthy":
+        gist = diagnosis.blind_spots[0].partition(": ")[0].partition(". ")[0].rstrip(". ")
+        yield from f"the dump cannot tell: {gist}".split()
+    elif diagnosis.verdict == "healthy":
         counts = ((diagnosis.warnings, "warning"), (diagnosis.harmless, "harmless source"))
         extras = "".join(f"; {phrases.plural(len(found), noun)}" for found, noun in counts if found)
-        return line + f"no NaN or Inf reached a result or a variable{extras}"
-    cause = diagnosis.causes[0]
-    row, place = cause.row, place_of(cause.row, with_run=with_run)
-    subject = RichLine(row.op_type or row.name, MenuItem(None, f"pt @{row.id}"))
-    verb = " made " if cause.is_certain and row.op_type else " has "
-    line += (f"{place}: " if place else "") + subject + verb + health_of(row)
-    if cause.source:
-        line += " at " + frame_link(cause.source)
-    return line + f": {cause.reason.partition(': ')[0].partition('; ')[0]}"
+        yield from f"no NaN or Inf reached a result or a variable{extras}".split()
+    else:
+        cause = diagnosis.causes[0]
+        row, place = cause.row, place_of(cause.row, with_run=with_run)
+        yield place and f"{place}:"
+        yield RichLine(row.op_type or row.name, MenuItem(None, f"pt @{row.id}"))
+        yield "made" if cause.is_certain and row.op_type else "has"
+        yield health_of(row) + (" at " + frame_link(cause.source) if cause.source else "") + ":"
+        yield from cause.gist.split()
+
+
+def _badge(diagnosis: Diagnosis) -> RichLine:
+    return RichLine(diagnosis.verdict.upper(), [_STYLES[diagnosis.verdict], "bold"]) + " "
 
 
 @dataclass
@@ -79,143 +103,69 @@ class Report(Result):
         return self.diagnosis.advice if self.diagnosis.blind_spots else []
 
     def document(self, display: Display) -> Document:
-        diagnosis, writer = self.diagnosis, _Writer(display.width, len(self.dump.runs) > 1)
-        lines: Lines = [self._headline()]
-        groups = {
-            "cause": diagnosis.causes,
-            "warning": diagnosis.warnings,
-            "harmless": diagnosis.harmless,
-        }
-        told = 0
-        for title, findings in groups.items():
-            shown = (
-                findings
-                if self.in_full is None or self.lists_all
-                else findings[: _MOST_LISTED[title]]
-            )
-            for number, finding in enumerate(shown):
-                is_full = self.in_full is None or (
-                    told < self.in_full and (title != "harmless" or bool(self.about))
-                )
-                told += is_full
-                lines += [""] * (is_full or not number)
-                lines += (writer.in_full if is_full else writer.in_brief)(title, finding)
-            if len(shown) < len(findings):
-                more = f"and {len(findings) - len(shown):,} more (why -a)"
-                lines.append(" " * _INDENT + RichLine(more, ["dim", MenuItem(None, "why -a")]))
-        return text_of([*lines, "", *self._sight(writer)])
+        for layout in [_EVERYTHING] if self.in_full is None or self.lists_all else _LAYOUTS:
+            lines = self._lines(layout, display.width)
+            if sum(math.ceil(len(line) / display.width) or 1 for line in lines) <= SCREEN_LINES:
+                break
+        return text_of(lines)
 
-    def _headline(self) -> RichLine:
+    def _lines(self, layout: _Layout, width: int) -> list[Piece]:
+        has_runs = len(self.dump.runs) > 1
+        writer = Writer(width, has_runs)
+        return [
+            *flowed(self._headline_words(has_runs), width),
+            *self._findings(layout, writer),
+            "",
+            *self._sight(layout, writer),
+        ]
+
+    def _headline_words(self, has_runs: bool) -> Iterator[Piece]:
         row = self.about
         if row is None or self.diagnosis.verdict != "healthy":
-            return headline(self.diagnosis, with_run=len(self.dump.runs) > 1)
-        if row.health == "ok":
-            return (
-                RichLine("HEALTHY", ["ok", "bold"]) + "  " + link_to(row) + " holds no NaN or Inf"
-            )
-        line = RichLine("HEALTHY", ["ok", "bold"]) + "  " + link_to(row) + " has " + health_of(row)
-        return line + ", but that spoils no result or variable"
+            yield from _headline_words(self.diagnosis, has_runs)
+        elif row.health == "ok":
+            yield from (_badge(self.diagnosis), link_to(row), "holds no NaN or Inf")
+        else:
+            yield from (_badge(self.diagnosis), link_to(row), "has " + health_of(row) + ",")
+            yield from ("but that spoils", "no result or variable")
 
-    def _sight(self, writer: _Writer) -> Iterator[str | RichLine]:
+    def _findings(self, layout: _Layout, writer: Writer) -> Iterator[Piece]:
+        """The gravest is always shown. Harmless values get their whole story only if asked for."""
+        diagnosis, told, left_out = self.diagnosis, 0, []
+        groups = (diagnosis.causes, diagnosis.warnings, diagnosis.harmless)
+        for (severity, most), findings in zip(layout.findings.items(), groups, strict=True):
+            shown = findings[: most if told else max(most, 1)]
+            for number, finding in enumerate(shown):
+                deserves_it = severity != "harmless" or self.about is not None
+                is_full = self.in_full is None or (told < self.in_full and deserves_it)
+                told += 1
+                yield from [""] * (is_full or not number)
+                if is_full:
+                    yield from writer.in_full(severity, finding, layout.detail)
+                else:
+                    yield from writer.in_brief(severity, finding)
+            if more := len(findings) - len(shown):
+                noun = "harmless source" if severity == "harmless" else severity
+                left_out.append(phrases.plural(more, f"more {noun}" if shown else noun))
+        if left_out:
+            rest = f"and {', '.join(left_out)} (why -a)"
+            yield " " * MARGIN + RichLine(rest, ["dim", MenuItem(None, "why -a")])
+
+    def _sight(self, layout: _Layout, writer: Writer) -> Iterator[Piece]:
         diagnosis = self.diagnosis
-        yield from writer.field(
-            "Seen",
-            f"the health of {diagnosis.measured:,} of {phrases.plural(diagnosis.tensors, 'tensor')}",
-            "bold",
+        seen = (
+            f"the health of {diagnosis.measured:,} of {phrases.plural(diagnosis.tensors, 'tensor')}"
         )
-        for gap in (*diagnosis.blind_spots[:3], *diagnosis.notes):
-            yield from writer.field("Unseen", gap, "unknown")
-        if unread := [variable.name for variable in diagnosis.unread_variables]:
-            shown = unread if self.in_full is None else unread[:_MOST_VARIABLES]
-            more = f" and {len(unread) - len(shown):,} more" if len(shown) < len(unread) else ""
-            yield from writer.field(
-                "Unread",
-                f"not read since last updated, so an overflow there would not show: {', '.join(shown)}{more}",
-                "unknown",
-            )
+        yield from writer.prose("Seen", seen, "bold")
+        for gap in (*diagnosis.blind_spots, *diagnosis.notes)[: layout.gaps]:
+            yield from writer.prose("Unseen", gap, "unknown")
+        if unread := list(dict.fromkeys(variable.name for variable in diagnosis.unread_variables)):
+            names = some_of(unread, layout.gaps)
+            warning = f"not read since last updated, so an overflow there would not show: {names}"
+            yield from writer.prose("Unread", warning, "unknown")
         if self._advice:
-            yield from [
-                "",
-                "To record a dump that can tell:",
-                *(f"  {call}" for call in self._advice),
-            ]
-
-
-class _Writer:
-    def __init__(self, width: int, has_runs: bool) -> None:
-        self._width, self._has_runs = max(width, 40), has_runs
-
-    def field(self, title: str, text: str, style: str = "dim") -> Lines:
-        lines = textwrap.wrap(
-            text, self._width - _INDENT, break_long_words=False, break_on_hyphens=False
-        )
-        return self._titled(title, list(map(RichLine, lines)), style)
-
-    def _titled(self, title: str, lines: list[RichLine], style: str = "dim") -> Lines:
-        lead = RichLine(title, style) + " " * max(_INDENT - len(title), 1)
-        return [(" " * _INDENT if number else lead) + line for number, line in enumerate(lines)]
-
-    def _heading(self, title: str, finding: Finding, with_source: bool) -> Lines:
-        row = finding.row
-        more = f" and {phrases.plural(finding.steps - 1, 'more step')}" if finding.steps > 1 else ""
-        line = link_to(row) + "  " + health_of(row)
-        line += "".join(
-            f"  {fact}"
-            for fact in (row.op_type, place_of(row, with_run=self._has_runs) + more)
-            if fact
-        )
-        if with_source and finding.source:
-            line += "  " + frame_link(finding.source)
-        return self._titled(
-            title.capitalize(), [line], {"cause": "bad", "warning": "warning"}.get(title, "bold")
-        )
-
-    def in_brief(self, title: str, finding: Finding) -> Lines:
-        return self._heading(title, finding, with_source=True) + self.field("", finding.reason)
-
-    def in_full(self, title: str, finding: Finding) -> Lines:
-        row = finding.row
-        lines = self._heading(title, finding, with_source=False)
-        if finding.source:
-            lines += self._titled("  source", [frame_line(row.part, finding.source)])
-        lines += self.field("  module", row.module or "")
-        lines += self.field("  reason", finding.reason)
-        if finding.index:
-            link = MenuItem(None, f"pt @{row.id}")
-            where = RichLine(phrases.index_text(finding.index), link)
-            whole = " ".join(filter(None, (row.dtype, phrases.shape_text(row.shape))))
-            lines += self._titled("  first at", [where + f" of {whole}"])
-        lines += self._titled(
-            "  inputs", list(map(_operand_line, finding.operands[:_MOST_OPERANDS]))
-        )
-        for role, other in finding.related[:_MOST_OPERANDS]:
-            place = "  " + frame_link(other.source) if other.source else ""
-            lines += self._titled(
-                "  see also", [f"{role}: " + link_to(other) + f" ({other.op_type})" + place]
-            )
-        lines += self._titled("  chain", self._chain(finding))
-        return lines + self.field("  remedy", finding.remedy or "")
-
-    def _chain(self, finding: Finding) -> list[RichLine]:
-        links = list(map(link_to, finding.chain[:2] + finding.chain[2:][-(_LONGEST_CHAIN - 2) :]))
-        if len(finding.chain) > len(links):
-            links.insert(2, RichLine(f"({len(finding.chain) - len(links)} more)", "dim"))
-        links += [RichLine(finding.damage)] if finding.damage else []
-        lines = links[:1] if len(links) > 1 else []
-        for link in links[1:]:
-            if len(lines[-1]) + len(link) + 3 > self._width - _INDENT:
-                lines.append("> " + link)
-            else:
-                lines[-1] += " > " + link
-        doubt = "some links are inferred: the dump does not record them"
-        return lines + [RichLine(doubt, "unknown")] * (finding.has_inferred_links and bool(lines))
-
-
-def _operand_line(operand: Operand) -> RichLine:
-    if operand.row is None:
-        return f"{operand.name}  " + RichLine("not recorded", "unknown")
-    there = "" if operand.value is None else f"  = {operand.value!s} there"
-    return link_to(operand.row) + "  " + health_of(operand.row) + there
+            yield from ("", "To record a dump that can tell:")
+            yield from (f"  {call}" for call in self._advice)
 
 
 def finding_json(finding: Finding) -> Json:

@@ -160,7 +160,6 @@ def clipping_on_one_side(wrap):
 
 @program("healthy")
 def clipping_by_global_norm(wrap):
-    """TensorFlow's own code for it holds NaN and Inf constants, in some versions."""
     wrap(lambda x: tf.clip_by_global_norm([x * 2, x * 0], 1.0)[0])(tf.constant(X))
 
 
@@ -254,6 +253,15 @@ def collected_in_a_loop(wrap):
         return tf.reduce_sum(roots.stack())
 
     step(tf.constant(X))
+
+
+@program("fault", cause="Log Sqrt", modes=("FULL_HEALTH", "FULL_TENSOR"))
+def two_faults(wrap):
+    def loss_of(x):
+        entropy = tf.reduce_sum(tf.math.log(tf.nn.relu(x)))
+        return entropy + tf.reduce_sum(tf.nn.relu(tf.sqrt(x)))
+
+    train(wrap, loss_of)
 
 
 @program("fault", cause="Exp")

@@ -15,7 +15,7 @@ class Program:
 
     run: object
     verdict: str
-    cause: str | None = None  # An op type.
+    cause: str | None = None  # Op types, with spaces between.
     warning: str | None = None
     styles: tuple = STYLES
     modes: tuple = ("CURT_HEALTH", "FULL_HEALTH", "FULL_TENSOR")

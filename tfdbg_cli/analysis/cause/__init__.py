@@ -1,9 +1,10 @@
 """Why a run went non-finite, and whether it did.
 
-`lineage` traces every NaN and Inf back to where it was born, and `fates` follows it on to where
-it ended. `investigation` runs both over the steps of a part, and `verdicts` sorts what was born
-into causes, warnings and harmless values. `coverage` decides whether finding nothing means
-anything.
+For each bad row, `feeds` finds the bad rows that reach its op, `lineage` decides which of its
+NaN and Inf were inherited and which born there, and `fates` follows them on. `investigation` does
+that step by step. `blame` picks the origins behind each piece of damage, `verdicts` sorts all
+origins into causes, warnings and harmless values, and `write_up` puts them into words, with
+`reasons` and `sequels`. If there is no cause, `coverage` decides whether that means anything.
 """
 
 from tfdbg_cli.analysis.cause.diagnosis import diagnose, diagnose_row

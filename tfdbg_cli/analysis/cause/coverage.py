@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tfdbg_cli.analysis.calls import Calls
+from tfdbg_cli.analysis.cause.findings import some_of
 from tfdbg_cli.analysis.cause.unmeasured import Type, Unmeasured
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, WRITES, Kind, may_write_variables
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
-from tfdbg_cli.model.table import Health, Stored
+from tfdbg_cli.model.table import UNKNOWN, Health, Stored
 
 _NAMED = 3
+_WATCH_EVERYTHING = "Record with no filter, and with full values if they are complex."
+_BEGIN_EARLIER = "Begin the dump before the function is first called."
 _MAKES_NOTHING_BAD = INNOCENT | {Kind.RANDOM, Kind.UNINITIALIZED}
 
 
@@ -28,6 +31,8 @@ class Coverage:
         if not (table["health"] != Health.UNKNOWN).any() and not (table["nan"] >= 0).any():
             yield "no tensor's health was recorded"
             return
+        if self._has_lost_its_graph():
+            yield "the graph is missing: it alone shows which results were not measured"
         stored = table["stored"][rows]
         is_unreadable = (stored == Stored.VALUE) & (table["dtype"][rows] < 0)
         if len(partly := rows[(stored == Stored.SUMMARY) | is_unreadable]):
@@ -35,16 +40,22 @@ class Coverage:
             why = (first.reason or "").partition(". ")[0].rstrip(".")
             yield f"some tensors, such as {first.name}, were measured only in part. {why}".strip()
         elif unchecked := list(dict.fromkeys(self._unchecked())):
-            names = [self._graph.tensor_names[tensor] for tensor in unchecked]
-            yield f"some results were never measured: {_listed(names)}"
-        if unknown := [self._flow.op_name(call) for call in self._unknown_calls()]:
-            names = list(dict.fromkeys(unknown))
-            yield f"an unrecorded function may have written to variables: {_listed(names)}"
+            names = some_of([self._graph.tensor_names[tensor] for tensor in unchecked], _NAMED)
+            yield f"some results were never measured: {names}. {_WATCH_EVERYTHING}"
+        if unknown := list(dict.fromkeys(map(self._flow.op_name, self._unknown_calls()))):
+            names = some_of(unknown, _NAMED)
+            yield f"an unrecorded function may have written to variables: {names}. {_BEGIN_EARLIER}"
+
+    def _has_lost_its_graph(self) -> bool:
+        """Files of arrays never had one, and have no steps."""
+        flow = self._flow
+        ran = (node for node in self._unmeasured.recorded if flow.fact("step", node) != UNKNOWN)
+        return bool(flow.part.problems) and not all(map(flow.op_type, ran))
 
     def notes(self) -> Iterator[str]:
         names = list(dict.fromkeys(map(self._flow.op_name, self._calls_without_rows)))
         if names:
-            yield f"only the results were seen of: {_listed(names)}"
+            yield f"only the results were seen of: {some_of(names, _NAMED)}"
 
     @cached_property
     def _calls_without_rows(self) -> list[Node]:
@@ -126,8 +137,3 @@ class Coverage:
         """Scopes whose results show again elsewhere, or go no further than an input pipeline."""
         called = {scope for callees in self._graph.op_callees for scope in callees}
         return called | self._calls.pipelines
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -1,12 +1,12 @@
-"""The diagnosis of a whole dump, or of one row."""
+"""The diagnosis of a whole dump, or of one row. Each half is imported only if it is needed."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding, UnreadVariable
+from tfdbg_cli.analysis.cause.findings import Diagnosis
 from tfdbg_cli.analysis.cause.trends import trend_warnings
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.part import Part
@@ -16,24 +16,15 @@ from tfdbg_cli.model.table import Health
 if TYPE_CHECKING:
     from tfdbg_cli.analysis.cause.verdicts import Court, Judgement
 
-
-class _Findings(NamedTuple):
-    harmless: list[Finding]
-    warnings: list[Finding]
-    causes: list[Finding]
-    is_complete: bool = True
+_LISTS = ("causes", "warnings", "harmless", "blind_spots", "notes", "unread_variables")
 
 
 def diagnose(dump: Dump) -> Diagnosis:
     diagnosis = _tally(dump)
     for part in dump.parts:
-        found = part.derived(_findings)
-        diagnosis.causes += found.causes
-        diagnosis.warnings += found.warnings
-        diagnosis.harmless += found.harmless
-        if not found.is_complete:
-            diagnosis.notes.append("steps long after the first fault were not searched for others")
-        part.derived(_sight if not found.causes else _losses).enter_into(diagnosis)
+        own = part.derived(_diagnose_part)
+        for name in _LISTS:
+            getattr(diagnosis, name).extend(getattr(own, name))
     if any(part.rank is not None for part in dump.parts):  # Workers share their steps.
         diagnosis.causes.sort(key=lambda finding: finding.row.step or 0)
     if diagnosis.causes:
@@ -49,17 +40,15 @@ def diagnose_row(dump: Dump, row: Row) -> Diagnosis:
 
     diagnosis = _tally(dump)
     if row.health is None:
-        diagnosis.blind_spots.append(
-            f"the health of {row.name} was not recorded. {row.reason or ''}"
-        )
-    elif row.health == "bad":
+        gap = f"the health of {row.name} was not recorded. {row.reason or ''}"
+        diagnosis.blind_spots.append(gap.strip())
+        return diagnosis
+    if row.health == "bad":
         court = row.part.derived(Court)
-        found = _write_up(court, court.judge_origins_of(row.index))
-        diagnosis.harmless, diagnosis.warnings, diagnosis.causes = found[:3]
-        for finding in (*found.harmless, *found.warnings, *found.causes):
+        _write_up(court, court.judge_origins_of(row.index), diagnosis)
+        for finding in (*diagnosis.causes, *diagnosis.warnings, *diagnosis.harmless):
             finding.steps = 1  # Only this row's past was traced.
-    if row.health is not None:
-        diagnosis.verdict = "fault" if diagnosis.causes else "healthy"
+    diagnosis.verdict = "fault" if diagnosis.causes else "healthy"
     return diagnosis
 
 
@@ -73,46 +62,38 @@ def _tally(dump: Dump) -> Diagnosis:
     return Diagnosis("unknown", tensors=len(dump), measured=measured, advice=advice)
 
 
-def _findings(part: Part) -> _Findings:
-    found = _Findings([], [], [])
+def _diagnose_part(part: Part) -> Diagnosis:
+    """Only its lists are filled in."""
+    diagnosis = Diagnosis("unknown")
+    losses = (problem.message for problem in part.problems if problem.loses_tensors)
+    diagnosis.blind_spots = [f"records were lost: {loss}" for loss in dict.fromkeys(losses)]
     if (part.table["health"] == Health.BAD).any():
         from tfdbg_cli.analysis.cause.verdicts import Court
 
         court = part.derived(Court)
-        found = _write_up(court, court.judgements)._replace(is_complete=court.is_complete)
-    if not found.causes:  # After a fault, growth is part of its finding.
-        found.warnings.extend(trend_warnings(part))
-    return found
+        _write_up(court, court.judgements, diagnosis)
+        if not court.is_complete:
+            gaps = diagnosis.notes if diagnosis.causes else diagnosis.blind_spots
+            gaps.append("steps long after the first fault were not searched for others")
+    if not diagnosis.causes:
+        _look_for_reasons_to_doubt(part, diagnosis)
+    return diagnosis
 
 
-def _write_up(court: Court, judgements: list[Judgement]) -> _Findings:
+def _write_up(court: Court, judgements: list[Judgement], diagnosis: Diagnosis) -> None:
     from tfdbg_cli.analysis.cause.write_up import WriteUp
 
-    harmless, warnings, causes = WriteUp(court.case).findings(judgements).values()
-    return _Findings(harmless, warnings, causes)
+    by_severity = WriteUp(court.case).findings(judgements)
+    diagnosis.harmless, diagnosis.warnings, diagnosis.causes = by_severity.values()
 
 
-class _Sight(NamedTuple):
-    blind_spots: list[str]
-    notes: list[str]
-    unread_variables: list[UnreadVariable]
-
-    def enter_into(self, diagnosis: Diagnosis) -> None:
-        diagnosis.blind_spots += self.blind_spots
-        diagnosis.notes += self.notes
-        diagnosis.unread_variables += self.unread_variables
-
-
-def _losses(part: Part) -> _Sight:
-    return _Sight([f"records were lost: {p}" for p in part.problems if p.loses_tensors], [], [])
-
-
-def _sight(part: Part) -> _Sight:
+def _look_for_reasons_to_doubt(part: Part, diagnosis: Diagnosis) -> None:
     from tfdbg_cli.analysis.cause.coverage import Coverage
     from tfdbg_cli.analysis.cause.unread import unread_variables
 
     coverage = Coverage(part)
-    blind_spots = [*_losses(part).blind_spots, *coverage.blind_spots()]
-    if blind_spots:
-        return _Sight(blind_spots, [], [])
-    return _Sight([], list(coverage.notes()), unread_variables(part))
+    diagnosis.warnings += trend_warnings(part)
+    diagnosis.blind_spots += coverage.blind_spots()
+    if not diagnosis.blind_spots:
+        diagnosis.notes += coverage.notes()
+        diagnosis.unread_variables = unread_variables(part)

@@ -16,7 +16,7 @@ from tfdbg_cli.analysis.op_kinds import MOVES, READS, Kind, data_operands
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import UNKNOWN, Health, Stored
 
-_REMEMBERED = 64  # Recent bad rows, as candidates for a value that crosses a gap.
+_REMEMBERED = 24  # Recent bad rows, as candidates for a value that crosses a gap.
 _DEEPEST = 6
 _row_of = attrgetter("row")
 _PIPELINE = object()  # Input pipelines hand their results on as if through one variable.

@@ -10,6 +10,8 @@ from tfdbg_cli.model.source import Frame
 
 Verdict = Literal["fault", "healthy", "unknown"]
 
+IN_THE_BACKWARD = "in the backward of"
+
 
 class Operand(NamedTuple):
     name: str
@@ -42,6 +44,12 @@ class Finding:
     def __post_init__(self) -> None:
         self.source = self.source or self.row.source
 
+    @property
+    def gist(self) -> str:
+        """The start of the reason."""
+        clauses = self.reason.partition("; ")[0].split(": ")
+        return ": ".join(clauses[: 1 + self.reason.startswith(IN_THE_BACKWARD)])
+
 
 class UnreadVariable(NamedTuple):
     name: str
@@ -61,3 +69,8 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)  # What else was out of sight.
     unread_variables: list[UnreadVariable] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)  # How to record a dump that can tell.
+
+
+def some_of(names: list[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -15,14 +16,17 @@ from tfdbg_cli.analysis.cause.lineage import Lineage
 from tfdbg_cli.analysis.cause.taints import Feeds, Taint
 from tfdbg_cli.analysis.op_kinds import SELECTS
 from tfdbg_cli.model import progress
+from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.statistics import BAD_COUNTS
-from tfdbg_cli.model.table import Health
+from tfdbg_cli.model.table import Health, Role
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 # In a long loop, this many bad rows are traced on each side of one that is the first of its look.
 _CONTEXT = 200
+_FREELY_TRACED = 1000  # Rows.
+_MOST_OPS = 5000
 
 
 class Investigation:
@@ -42,19 +46,29 @@ class Investigation:
         steps = part.table.take("step", self._bad)
         self._starts: list[int] = np.flatnonzero(np.diff(steps, prepend=-2)).tolist()
         self._steps: list[int] = steps[self._starts].tolist()
+        self._lengths = np.diff(self._starts, append=len(self._bad)).astype(np.int64)
         self._models = self._first_alike()
         self._traced: dict[int, list[int]] = {}  # The rows, by stretch.
         self._last_of_look: dict[int, int] = {}
 
     def distinct_stretches(self) -> Iterator[list[int]]:
         """Traces each in turn, and gives its rows."""
-        return map(self._trace, sorted(set(self._models)))
+        return map(self._trace, self._worth_tracing)
 
     def trace_up_to(self, row: int) -> None:
         stretch = self._stretch_of(row)
-        for earlier in sorted({*self._models[:stretch], stretch}):
+        for earlier in (*(one for one in self._worth_tracing if one < stretch), stretch):
             self._trace(earlier)
         self._trace_row(row, frozenset())
+
+    @cached_property
+    def _worth_tracing(self) -> list[int]:
+        """The first models. After those, only one with a row unlike any before it tells more."""
+        models = np.unique(self._models)
+        rows_before = np.cumsum(self._lengths[models]) - self._lengths[models]
+        firsts = np.unique(self._looks, return_index=True)[1]
+        novel = np.searchsorted(self._starts, firsts, "right") - 1
+        return list(np.union1d(models[rows_before < _FREELY_TRACED], novel).tolist())
 
     def taints_of(self, row: int) -> list[Taint]:
         """For a row that was not traced, those of its like in its model, or else in its loop."""
@@ -74,8 +88,12 @@ class Investigation:
 
     def steps_like(self, rows: list[int]) -> int:
         """In how many steps the likes of these rows occur."""
-        models = {self._models[self._stretch_of(row)] for row in rows}
-        return sum(map(self._models.count, models))
+        models = np.array(self._models)
+        is_like = np.isin(models, models[list(map(self._stretch_of, rows))])
+        if len(untraced := np.setdiff1d(models, self._worth_tracing)):
+            has_look = np.isin(self._looks, self._looks[np.searchsorted(self._bad, rows)])
+            is_like |= np.isin(models, untraced) & np.logical_or.reduceat(has_look, self._starts)
+        return int(is_like.sum())
 
     def _stretch_of(self, row: int) -> int:
         return bisect.bisect_left(self._steps, self.part.table.at("step", row))
@@ -110,19 +128,29 @@ class Investigation:
                 self._feeder.remember(node, self.fates[row])
 
     def _looks_of(self, rows: Array) -> Array:
-        """A number for each row's tensor and role, its flavours, and whether anything took it."""
+        """A number for each row's op and role, its flavours, and whether anything took it."""
         table, targets = self.part.table, self.part.edge_targets
         is_consumed = np.zeros(len(table), bool)
         is_consumed[targets[targets >= 0]] = True
-        looks = table.take("tensor", rows) * 4 + table["role"][rows]
+        looks = self._sites(table.take("tensor", rows)) * len(Role) + table["role"][rows]
         for flag in (is_consumed[rows], *(table[name][rows] > 0 for name in BAD_COUNTS)):
             looks = looks * 2 + flag
         return np.asarray(looks)
 
+    def _sites(self, tensors: Array) -> Array:
+        """An eager loop on one line has new ops in each turn. Then an op is its type and code."""
+        graph, distinct = self.part.graph, np.flatnonzero(np.bincount(tensors))
+        if len(distinct) < _MOST_OPS or not len(self.part.edge_targets):
+            return tensors
+        numbers, sites = Interned[tuple[str, int]](), np.zeros(len(graph.tensor_ops), np.int64)
+        ops = graph.tensor_ops[distinct].tolist()
+        sites[distinct] = [numbers[graph.op_types[op], graph.op_stacks[op]] for op in ops]
+        return np.asarray(sites[tensors])
+
     def _first_alike(self) -> list[int]:
         if len(self._starts) < 2:
             return [0] * len(self._starts)
-        lengths = np.diff(self._starts, append=len(self._bad))
+        lengths = self._lengths
         places = np.arange(len(self._bad)) - np.repeat(self._starts, lengths)
         gaps = np.where(places > 0, np.diff(self._bad, prepend=0), 0)
         hashes = np.zeros(len(self._bad), np.uint64)

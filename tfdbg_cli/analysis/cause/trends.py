@@ -9,8 +9,8 @@ import numpy as np
 
 from tfdbg_cli.analysis.cause.findings import Finding
 from tfdbg_cli.analysis.cause.gradients import Gradients
-from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import MOVES, Kind, kind_of_op
+from tfdbg_cli.analysis.dataflow import Dataflow
+from tfdbg_cli.analysis.op_kinds import MOVES, SHIFTS, Kind
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import Array, is_float
 from tfdbg_cli.model.part import Part
@@ -20,8 +20,9 @@ from tfdbg_cli.model.table import Health, Stored
 EXPLOSION = 1e4  # Both the factor by which a magnitude must grow, and the size that it must reach.
 _LEAST_STEPS = 3
 _LEAST_SPEEDUP = 30  # Over the second half of the growth. A running total only doubles.
+_LEAST_PACE = 1.25  # Per step.
 FLOAT16_LARGEST = 65504.0
-_NEAR_LIMIT = 0.6
+_NEAR_LIMIT = 0.6 * FLOAT16_LARGEST
 
 
 class Growth(NamedTuple):
@@ -35,10 +36,8 @@ class Growth(NamedTuple):
 def magnitudes(part: Part) -> tuple[Array, Array]:
     """The finite float rows whose largest magnitude, or failing that their norm, is known."""
     table = part.table
-    if (
-        not any(f"row.{name}" in part.entries for name in ("max", "max_abs", "norm"))
-        and not (table["stored"] == Stored.VALUE).any()
-    ):
+    has_columns = any(f"row.{name}" in part.entries for name in ("max", "max_abs", "norm"))
+    if not has_columns and not (table["stored"] == Stored.VALUE).any():
         return np.empty(0, np.int64), np.empty(0)
     may_be_float = np.array([*(name is None or is_float(name) for name in part.dtypes), True])
     rows = np.flatnonzero(may_be_float[table["dtype"]] & (table["health"] == Health.OK))
@@ -57,10 +56,8 @@ def growths(part: Part, until: int | None = None) -> list[Growth]:
     is_large[tensors[sizes > EXPLOSION]] = True
     suspects = np.flatnonzero(is_large[tensors])
     suspects = suspects[np.argsort(tensors[suspects], kind="stable")]
-    series = (
-        np.split(suspects, np.flatnonzero(np.diff(tensors[suspects])) + 1) if len(suspects) else []
-    )
-    found = (_growth(part, rows[one], sizes[one]) for one in series)
+    series = np.split(suspects, np.flatnonzero(np.diff(tensors[suspects])) + 1)
+    found = (_growth(part, rows[one], sizes[one]) for one in series if len(one))
     return sorted(growth for growth in found if growth)
 
 
@@ -71,24 +68,13 @@ def _growth(part: Part, rows: Array, sizes: Array) -> Growth | None:
     else:
         starts = np.flatnonzero(np.diff(steps, prepend=-2))
     series = np.maximum.reduceat(sizes, starts)
-    peak = start = int(series.argmax())
-    # Back from the peak for as long as it falls, over the odd step that does not.
-    while start and series[start - 1] > 0:
-        falls = [
-            back
-            for back in (1, 2)
-            if back <= start and 0 < series[start - back] * 1.25**back < series[start]
-        ]
-        if not falls:
-            break
-        start -= falls[0]
-    has_lasted = series[-1] > series[peak] / _LEAST_SPEEDUP
+    peak = int(series.argmax())
+    start = _foot_of_the_climb(series, peak)
+    is_long = peak - start >= _LEAST_STEPS - 1
+    is_high = series[peak] / EXPLOSION >= series[start]
     is_steep = series[peak] / _LEAST_SPEEDUP > series[(start + peak) // 2]
-    if (
-        peak - start < _LEAST_STEPS - 1
-        or series[peak] / EXPLOSION < series[start]
-        or not (is_steep and has_lasted)
-    ):
+    has_lasted = series[-1] > series[peak] / _LEAST_SPEEDUP
+    if not (is_long and is_high and is_steep and has_lasted):
         return None
     # A slow drift or a lucky dip may come before it. The explosion is where the pace picks up.
     pace = np.diff(np.log(series[start : peak + 1]))
@@ -99,10 +85,23 @@ def _growth(part: Part, rows: Array, sizes: Array) -> Growth | None:
     )
 
 
+def _foot_of_the_climb(series: Array, peak: int) -> int:
+    """Back from the peak for as long as it falls, over the odd step that does not."""
+
+    def falls_by(back: int) -> bool:
+        return bool(back <= foot and 0 < series[foot - back] * _LEAST_PACE**back < series[foot])
+
+    foot = peak
+    while foot and series[foot - 1] > 0 and (back := next(filter(falls_by, (1, 2)), 0)):
+        foot -= back
+    return foot
+
+
 def growth_before(part: Part, row: int) -> int | None:
     """The step at which the growth began that ended in this row's overflow."""
     step = part.table.at("step", row)
     began = [g.began for g in growths(part, row) if g.began < step <= g.last_step + 1]
+    # A few tensors may drift upwards before the rest, for reasons of their own.
     return began[len(began) // 4] if began else None
 
 
@@ -124,30 +123,24 @@ def trend_warnings(part: Part) -> Iterator[Finding]:
 def _near_float16_limit(part: Part) -> Iterator[Finding]:
     if "float16" not in part.dtypes:
         return
-    table, graph = part.table, part.graph
-    rows = np.flatnonzero(
-        (table["dtype"] == part.dtypes.index("float16")) & (table["health"] == Health.OK)
-    )
-    sizes = fields.numbers(part, "max_abs", rows)
-    rows, sizes = (
-        rows[sizes > _NEAR_LIMIT * FLOAT16_LARGEST],
-        sizes[sizes > _NEAR_LIMIT * FLOAT16_LARGEST],
-    )
-    _, firsts = np.unique(table["tensor"][rows], return_index=True)
-    for first in np.sort(firsts).tolist():
-        row = Row(part, int(rows[first]))
-        kind = kind_of_op(graph.op_types[row.op])
-        # Masks use the lowest number, and loss scaling drives gradients to the limit, on purpose.
-        is_mask = (
-            kind in (Kind.ADD, Kind.SUBTRACT, Kind.MULTIPLY, Kind.CAST)
-            and sizes[first] > 0.99 * FLOAT16_LARGEST
-        )
-        is_mask &= not (row.field("max") or 0) > _NEAR_LIMIT * FLOAT16_LARGEST
-        is_chosen = (kind in MOVES and kind is not Kind.INPUT) or kind is Kind.CLAMP
-        if not (
-            is_mask
-            or is_chosen
-            or part.derived(Gradients).is_backward(Node(row.tensor, row.index, row.index))
-        ):
-            reason = f"it reaches {sizes[first]:,.0f}, close to float16's limit of 65,504"
+    table = part.table
+    is_half = table["dtype"] == part.dtypes.index("float16")
+    rows = np.flatnonzero(is_half & (table["health"] == Health.OK))
+    rows = rows[fields.numbers(part, "max_abs", rows) > _NEAR_LIMIT]
+    for index in np.sort(rows[np.unique(table["tensor"][rows], return_index=True)[1]]).tolist():
+        if not _is_large_on_purpose(row := Row(part, index)):
+            reason = f"it reaches {row.field('max_abs'):,.0f}, close to float16's limit of 65,504"
             yield Finding(row, reason, "Compute it in float32 or bfloat16, or scale it down.")
+
+
+def _is_large_on_purpose(row: Row) -> bool:
+    """Masks use the lowest number, and loss scaling drives gradients to the limit."""
+    flow = row.part.derived(Dataflow)
+    node = flow.node(row.index)
+    kind = flow.kind(node)
+    is_passed_on = (kind in MOVES and kind not in (Kind.INPUT, Kind.LOAD)) or kind is Kind.CLAMP
+    is_lowest = (
+        row.field("max_abs") > 0.99 * FLOAT16_LARGEST and (row.field("max") or 0) < _NEAR_LIMIT
+    )
+    is_mask = is_lowest and (kind in SHIFTS or kind is Kind.MULTIPLY)
+    return is_passed_on or is_mask or row.part.derived(Gradients).is_backward(node)

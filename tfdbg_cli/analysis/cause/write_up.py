@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from tfdbg_cli.analysis.cause.blame import Damage
 from tfdbg_cli.analysis.cause.elements import Elements
 from tfdbg_cli.analysis.cause.fates import Way
-from tfdbg_cli.analysis.cause.findings import Finding, Related
+from tfdbg_cli.analysis.cause.findings import IN_THE_BACKWARD, Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.reasons import LOST, THROUGH_WHERE, Explanation, explain
@@ -127,7 +127,7 @@ class WriteUp:
         row = self._flow.row(forward)
         finding.related.append(Related("the backward of", row))
         finding.source = row.source or finding.source
-        finding.reason = f"in the backward of {row.op_type}: {finding.reason}"
+        finding.reason = f"{IN_THE_BACKWARD} {row.op_type}: {finding.reason}"
         if self._is_discarded(forward):
             finding.reason += f", {THROUGH_WHERE.reason}"
             finding.remedy = THROUGH_WHERE.remedy
