@@ -118,9 +118,9 @@ class Recorder:
 
     def stop_if_faulty(self) -> None:
         """With `stop_on_fault`, have `check` judge whatever looks wrong, so that the two agree."""
-        if not (self.options.stop_on_fault and self.journal.is_suspicious and self.is_on):
+        is_suspicious, self.journal.is_suspicious = self.journal.is_suspicious, False
+        if not (self.options.stop_on_fault and is_suspicious and self.is_on):
             return
-        self.journal.is_suspicious = False
         verdict = None
         with self.shielded():
             verdict = self.run_tool("--no-cache", "check")

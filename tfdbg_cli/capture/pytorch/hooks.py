@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -22,10 +21,9 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
-from tfdbg_cli.capture.pytorch.memory import elements_of
+from tfdbg_cli.capture.pytorch.results import Run
 from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
-from tfdbg_cli.capture.pytorch.tracer import Run
 
 if TYPE_CHECKING:
     from tfdbg_cli.capture.recorder import Recorder
@@ -33,6 +31,7 @@ if TYPE_CHECKING:
 _INDUCTOR = "torch._inductor.output_code"
 _TRACING = ("FakeTensor", "FunctionalTensor")  # Stand-ins, with which a compiler tries code out.
 _COMPILED = Schema.opaque("inductor", "compiled_region")
+_FAKE = torch._C._TorchDispatchModeKey.FAKE
 _no_dispatch = torch._C._DisableTorchDispatch
 
 
@@ -42,6 +41,11 @@ def _uncompiled(function: Any) -> Any:
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
     return function
+
+
+def _outside_graphs(function: Any) -> Any:
+    """Where an optimizer's update is itself compiled, its graph breaks around this function."""
+    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
 class _Mode(TorchDispatchMode):
@@ -82,7 +86,7 @@ class Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.is_in_compiled_region = False
-        self._schemas: dict[Any, Schema] = {}
+        self._schemas: dict[int, Schema] = {}  # Hashing an op is slow, and ops never die.
         self._thread = threading.get_ident()
         self.start_afresh()
         undo = recorder.undo
@@ -105,14 +109,16 @@ class Hooks:
         self._tracer = self._stepping.tracer
         self._is_new = True
         self._missed_ops = False
-        self.recorder.drains["torch"] = self._tracer.rows.fetch
+        self.recorder.drains["torch"] = self._tracer.rows.settle
 
     def before(
         self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: FrameType | None
     ) -> tuple[Schema | None, list[Run]]:
         runs: list[Run] = []
         try:
-            schema = self._schemas.get(func) or self._schemas.setdefault(func, Schema.of(func))
+            schema = self._schemas.get(id(func)) or self._schemas.setdefault(
+                id(func), Schema.of(func)
+            )
             if schema.is_idle and not (schema.is_view and torch._C._current_graph_task_id() >= 0):
                 return None, runs
             with self.recorder.lock, _no_dispatch():
@@ -121,7 +127,8 @@ class Hooks:
         except Exception as error:
             self.recorder.fail(error)
             return None, []
-        self.recorder.stop_if_faulty()
+        if self.recorder.journal.is_suspicious:
+            self.recorder.stop_if_faulty()
         return schema, runs
 
     def after(self, schema: Schema, runs: list[Run], result: Any) -> None:
@@ -153,7 +160,7 @@ class Hooks:
                 return False
             self._is_new = False
         if self.recorder.journal.is_wanted:
-            return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is None
+            return torch._C._get_dispatch_mode(_FAKE) is None
         self._missed_ops = True
         if not self._stepping.has_updated and self._tracer.places.backward_node(frame) is None:
             self._tracer.places.at(frame)  # A call of the model may begin a step that is wanted.
@@ -165,8 +172,8 @@ class Hooks:
             self._missed_ops = False
             tracer.memories.forget_all()
         if schema.is_collective:  # It finishes later, so its tensors are measured when next read.
-            for tensor in calls[0].operands if schema.name != "wait_tensor" else ():
-                tracer.memories.forget(elements_of(tensor))
+            for tensor in calls[0][0] if schema.name != "wait_tensor" else ():
+                tracer.memories.forget(tensor)
             return []
         runs = tracer.before(schema, calls, frame)
         if runs:
@@ -177,24 +184,21 @@ class Hooks:
                 self.recorder.journal.notice(message, loses=False, rerun_with=flags)
         return runs
 
-    @_uncompiled
     def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
-        if torch.compiler.is_compiling():
-            return _disable_dynamo(self._before_update)(optimizer)
-        with self._working() as is_on:
-            if is_on:
-                self._note_optimizer(optimizer, sys._getframe())
-                self._stepping.before_update(optimizer)
-        return self.recorder.stop_if_faulty()
+        _outside_graphs(self._on_update)(optimizer, has_ended=False)
+
+    def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
+        _outside_graphs(self._on_update)(optimizer, has_ended=True)
 
     @_uncompiled
-    def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
-        if torch.compiler.is_compiling():
-            return _disable_dynamo(self._after_update)(optimizer)
+    def _on_update(self, optimizer: Optimizer, *, has_ended: bool) -> None:
         with self._working() as is_on:
-            if is_on:
+            if is_on and has_ended:
                 self._stepping.after_update(optimizer)
-        return self.recorder.stop_if_faulty()
+            elif is_on:
+                self._note_optimizer(optimizer, sys._getframe())
+                self._stepping.before_update(optimizer)
+        self.recorder.stop_if_faulty()
 
     def _note_optimizer(self, optimizer: Optimizer, frame: FrameType) -> None:
         if optimizer not in self._stepping.optimizers:
@@ -245,10 +249,12 @@ class Hooks:
             with self._working() as is_on:
                 if is_on and not self.is_in_compiled_region and self._may_record(frame):
                     changed = list(tensors_in([inputs[i] for i in graph.mutated_input_idxs]))
-                    runs = self._begin(_COMPILED, [Call([*tensors_in(inputs)], changed, ())], frame)
+                    runs = self._begin(
+                        _COMPILED, [([*tensors_in(inputs)], changed, (), None)], frame
+                    )
             # The graph frees its inputs as early as it can, and reuses their memory.
             for run in runs:
-                run.call.operands.clear()
+                run.operands, run.first_operand = [], None
             was_inside, self.is_in_compiled_region = self.is_in_compiled_region, True
             try:
                 result = original(graph, inputs)

@@ -43,9 +43,9 @@ def can_be_bad(dtype: torch.dtype) -> bool:
 
 class Meter:
     def __init__(self, mode: str) -> None:
-        self._names = MEASURES[mode]
-        self._blank = (math.nan,) * len(self._names)
-        self.has_fingerprint = "fingerprint" in self._names
+        self.names = MEASURES[mode]
+        self._blank = (math.nan,) * len(self.names)
+        self.has_fingerprint = "fingerprint" in self.names
         self._waiting: list[tuple[list[Any], list[Tensor], Callable[[Numbers], Stats]]] = []
 
     @property
@@ -54,7 +54,7 @@ class Meter:
 
     def measure(self, tensor: Tensor) -> Stats:
         size = tensor.numel()
-        if not size or not (self._names or can_be_bad(tensor.dtype)):
+        if not size or not (self.names or can_be_bad(tensor.dtype)):
             return (0, 0, 0, 0, *self._blank)
         if size == 1 and self.has_fingerprint and not tensor.dtype.is_complex:
             value = float(tensor.item())
@@ -67,7 +67,7 @@ class Meter:
     def measure_later(self, tensor: Tensor, *, exactly: bool) -> Stats:
         """Statistics that stay unknown until `fetch`. Unless `exactly`, NaN may go uncounted."""
         size = tensor.numel()
-        if not size or not (self._names or can_be_bad(tensor.dtype)):
+        if not size or not (self.names or can_be_bad(tensor.dtype)):
             return self.measure(tensor)
         stats: list[Any] = [UNKNOWN] * 4 + list(self._blank)
         if exactly:
@@ -94,13 +94,11 @@ class Meter:
 
     def rearranged(self, stats: Stats, view: Tensor) -> Stats:
         """Those of finite elements in another order. Only a short view is read again."""
-        if not self.has_fingerprint:
-            return stats
         is_cheap = view.numel() <= _SHORT and not is_remote(view)
         return (*stats[:-1], _project(_blocks(view)[0][1], 0).item() if is_cheap else math.nan)
 
     def _probe(self, tensor: Tensor, *, needs_extremes: bool = False) -> list[Tensor]:
-        names = self._names
+        names = self.names
         if not names and not needs_extremes and tensor.dtype in _WIDE:
             return [tensor.sum()]
         if not names or names == ("max_abs",):
@@ -116,7 +114,7 @@ class Meter:
 
     def _read_probe(self, found: Numbers, size: int, tensor: Tensor | None = None) -> Stats | None:
         """None if the probe cannot tell."""
-        names = self._names
+        names = self.names
         if not math.isfinite(sum(found)):
             return None
         if not names:
@@ -139,19 +137,19 @@ class Meter:
         """The tensor may be gone, so its extremes must say all that they can."""
         if stats := self._read_probe(found, size):
             return stats
-        each = 5 if self.has_fingerprint else 3 if self._names == ("norm",) else 2
+        each = 5 if self.has_fingerprint else 3 if self.names == ("norm",) else 2
         ends = [*found[::each], *found[1::each]]
         if any(map(math.isnan, ends)):
             return (1, UNKNOWN, UNKNOWN, UNKNOWN, *self._blank)
         counts = [UNKNOWN if end in ends else 0 for end in (-_INF, _INF)]
         known = {} if any(counts) else {"min": min(ends), "max": max(ends)}
-        return (int(any(counts)), 0, *counts, *(known.get(name, math.nan) for name in self._names))
+        return (int(any(counts)), 0, *counts, *(known.get(name, math.nan) for name in self.names))
 
     def _survey(self, tensor: Tensor) -> list[Tensor]:
         results: list[Tensor] = []
         for start, block in _blocks(tensor):
             results += (block.isnan().sum(), block.isneginf().sum(), block.isposinf().sum())
-            if self._names:
+            if self.names:
                 low = block.nan_to_num(_INF, _INF, _INF).min()
                 high = block.nan_to_num(-_INF, -_INF, -_INF).max()
                 scale = torch.maximum(-low, high).clamp(min=torch.finfo(block.dtype).tiny)
@@ -163,15 +161,15 @@ class Meter:
         return results
 
     def _read_survey(self, found: Numbers, size: int) -> Stats:
-        each = 9 if self._names else 3
+        each = 9 if self.names else 3
         counts = [int(sum(found[i::each])) for i in range(3)]
         blocks = [
             (finite, *found[at + 3 : at + each])
             for start, at in zip(range(0, size, _BLOCK), range(0, len(found), each), strict=True)
             if (finite := min(_BLOCK, size - start) - sum(found[at : at + 3]))
         ]
-        measures = _pooled(blocks) if blocks and self._names else {"fingerprint": 0.0}
-        return (int(any(counts)), *counts, *(measures.get(name, math.nan) for name in self._names))
+        measures = _pooled(blocks) if blocks and self.names else {"fingerprint": 0.0}
+        return (int(any(counts)), *counts, *(measures.get(name, math.nan) for name in self.names))
 
 
 def _pooled(blocks: Sequence[Numbers]) -> dict[str, float]:

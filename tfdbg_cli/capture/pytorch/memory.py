@@ -7,18 +7,23 @@ and a weak reference to one makes `torch.utils.swap_tensors` fail.
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, strided
 
+from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Row
 
-Geometry = tuple[int, tuple[int, ...], tuple[int, ...], torch.dtype]  # Offset, shape, strides.
+Geometry = tuple[int, torch.Size, tuple[int, ...], torch.dtype]  # Offset, shape, strides.
 
 MOST_WRITES = 256
 _MOST_VIEWS = 1024
-_ATTRIBUTE = "_tfdbg_memory"
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+_recordings = itertools.count()
 
 
 class Variable(NamedTuple):
@@ -36,64 +41,63 @@ class Write(NamedTuple):
 
 
 class Memory:
-    __slots__ = ("epoch", "is_outside", "origin", "twins", "variables", "views", "writes")
+    """Most are written once, whole, and never named. The defaults keep that case cheap."""
+
+    variables: Mapping[Geometry, Variable] = _NOTHING
+    origin: Op | None = None  # The op that made it, if that left no row.
+    whole: tuple[Geometry, Row] | None = None  # The last write to all of it.
+    parts: Sequence[Write] = ()  # Those since, oldest first.
+    twins: Mapping[tuple[int, Geometry], Row] = _NOTHING  # Views by tensor, if geometries coincide.
 
     def __init__(self, epoch: object) -> None:
-        self.variables: dict[Geometry, Variable] = {}
-        self.origin: Any = None  # The place where the program made it from its own data.
-        self.forget(epoch)
+        self.epoch = epoch
+        self.views: dict[Geometry, Row] = {}  # Rows that describe it as it is now.
 
     def forget(self, epoch: object) -> None:
-        self.epoch = epoch
-        self.is_outside = True  # Some of it may hold what no recorded op wrote.
-        self.writes: list[Write] = []  # Oldest first.
-        self.views: dict[Geometry, Row] = {}  # Rows that describe it as it is now.
-        self.twins: dict[tuple[int, Geometry], Row] = {}  # By tensor, where geometries coincide.
+        self.epoch, self.origin, self.whole, self.parts = epoch, None, None, ()
+        self.views, self.twins = {}, _NOTHING
 
-    def row_of(self, tensor: Tensor, geometry: Geometry) -> Row | None:
-        twin = self.twins.get((id(tensor), geometry)) if self.twins else None
-        return twin or self.views.get(geometry)
+    def label(self, geometry: Geometry, variable: Variable) -> bool:
+        """Whether it was unnamed. Tied weights keep their first name."""
+        if geometry in self.variables:
+            return False
+        self.variables = {**self.variables, geometry: variable}
+        return True
 
-    def add_view(self, tensor: Tensor, geometry: Geometry, row: Row) -> None:
+    def add_view(self, spot: Spot, row: Row) -> None:
         if len(self.views) + len(self.twins) > _MOST_VIEWS:
-            self.views, self.twins = {}, {}
-        if self.views.setdefault(geometry, row) is not row:
-            self.twins[id(tensor), geometry] = row
+            self.views, self.twins = {}, _NOTHING
+        if self.views.setdefault(spot.geometry, row) is not row:
+            self.twins = {**self.twins, (id(spot.tensor), spot.geometry): row}
 
-    def rename(self, geometry: Geometry, row: Row) -> None:
-        """From now on, this row stands for these elements."""
-        self.views, self.twins = {**self.views, geometry: row}, {}
-        self.writes = [w._replace(row=row) if w.geometry == geometry else w for w in self.writes]
-
-    def fill(self, geometry: Geometry, row: Row, size: int) -> None:
-        """Note a write to all `size` bytes."""
-        self.is_outside = False
-        self.writes = [Write(geometry, 0, size, row)]
-        self.views, self.twins = {geometry: row}, {}
-
-    def write(self, geometry: Geometry, row: Row) -> None:
-        """Note a write to some of it."""
-        start, stop = span_of(geometry)
-        self.writes = [write for write in self.writes if write.geometry != geometry]
-        self.writes.append(Write(geometry, start, stop, row))
-        self.views, self.twins = {write.geometry: write.row for write in self.writes[-1:]}, {}
+    def write(self, spot: Spot, row: Row) -> None:
+        geometry, elements = spot.geometry, spot.elements
+        is_large_enough = elements.nbytes >= elements.untyped_storage().nbytes()
+        if is_large_enough and (elements.is_contiguous() or is_dense(geometry)):
+            self.whole, self.parts = (geometry, row), ()
+        else:
+            kept = [write for write in self.parts if write.geometry != geometry]
+            self.parts = [*kept, Write(geometry, *span_of(geometry), row)]
+        self.views, self.twins = {geometry: row}, _NOTHING
 
     def writes_under(self, geometry: Geometry) -> tuple[list[Write], bool]:
         """The writes that may show in a view, oldest first, and whether they surely cover it."""
         start, stop = span_of(geometry)
         found = []
-        for write in reversed(self.writes):
+        for write in reversed(self.parts):
             if write.start < stop and start < write.stop:
                 found.append(write)
                 is_around = write.start <= start and stop <= write.stop
                 if write.geometry == geometry or (is_around and is_dense(write.geometry)):
                     return found[::-1], True
-        return found[::-1], not self.is_outside
+        if self.whole:
+            found.append(Write(self.whole[0], *span_of(self.whole[0]), self.whole[1]))
+        return found[::-1], bool(self.whole)
 
     def variable_at(self, geometry: Geometry) -> Variable | None:
         """The variable that these elements are, or lie in."""
-        if not self.variables or geometry in self.variables:
-            return self.variables.get(geometry)
+        if exact := self.variables.get(geometry):
+            return exact
         start, stop = span_of(geometry)
         for other, variable in self.variables.items():
             other_start, other_stop = span_of(other)
@@ -102,43 +106,54 @@ class Memory:
         return None
 
 
+class Spot:
+    """A tensor, with where its numbers lie and the row that it is known to be, if any."""
+
+    __slots__ = ("elements", "geometry", "memory", "row", "tensor")
+
+    tensor: Tensor
+    elements: Tensor  # The same, unless it is sparse or nested.
+    memory: Memory
+    geometry: Geometry
+    row: Row | None
+
+
 class Memories:
     def __init__(self) -> None:
         self._epoch = object()
-        self._owner = object()
+        self._attribute = f"_tfdbg_memory_{next(_recordings)}"
 
-    def of(self, tensor: Tensor) -> Memory:
-        storage: Any = tensor.untyped_storage()
-        owner, memory = getattr(storage, _ATTRIBUTE, (None, None))
-        if memory is None or owner is not self._owner:
+    def locate(self, tensor: Tensor) -> Spot:
+        spot = Spot()
+        is_strided = tensor.layout is strided and not tensor.is_nested
+        spot.tensor = tensor
+        spot.elements = elements = tensor if is_strided else _elements_of(tensor)
+        storage = elements.untyped_storage()
+        memory = getattr(storage, self._attribute, None)
+        if memory is None:
             memory = Memory(self._epoch)
-            setattr(storage, _ATTRIBUTE, (self._owner, memory))
+            setattr(storage, self._attribute, memory)
         elif memory.epoch is not self._epoch:
             memory.forget(self._epoch)
-        return memory
+        geometry: Any = (elements.storage_offset(), elements.shape, elements.stride(), tensor.dtype)
+        spot.memory, spot.geometry = memory, geometry
+        twin = memory.twins.get((id(tensor), geometry)) if memory.twins else None
+        spot.row = twin or (memory.views.get(geometry) if memory.views else None)
+        return spot
 
     def forget_all(self) -> None:
         """Ops have run unseen, so any tensor may have changed."""
         self._epoch = object()
 
     def forget(self, tensor: Tensor) -> None:
-        self.of(tensor).forget(self._epoch)
+        self.locate(tensor).memory.forget(self._epoch)
 
 
-def elements_of(tensor: Tensor) -> Tensor:
+def _elements_of(tensor: Tensor) -> Tensor:
     """The strided tensor that holds a tensor's numbers, or an empty one if none can be reached."""
-    if tensor.is_nested:
-        return tensor.values()
-    layout = tensor.layout
-    if layout is torch.strided:
-        return tensor
-    if layout is torch.sparse_coo:
-        return tensor._values()
-    return torch.empty(0, device="cpu") if tensor.is_mkldnn else tensor.values()
-
-
-def geometry_of(tensor: Tensor) -> Geometry:
-    return (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)  # type: ignore[return-value]
+    if tensor.is_mkldnn:
+        return torch.empty(0, device="cpu")
+    return tensor._values() if tensor.layout is torch.sparse_coo else tensor.values()
 
 
 def span_of(geometry: Geometry) -> tuple[int, int]:
@@ -161,14 +176,15 @@ def is_dense(geometry: Geometry) -> bool:
 
 def responsible(tensor: Tensor, writes: list[Write]) -> list[Write]:
     """The writes that still show in a view. Of the bad ones, those whose NaN or Inf does."""
-    if any(write.geometry[3].itemsize != tensor.element_size() for write in writes):
+    size = tensor.element_size()
+    if any(write.geometry[3].itemsize != size for write in writes):
         return writes
-    count = tensor.untyped_storage().nbytes() // tensor.element_size()
+    count = tensor.untyped_storage().nbytes() // size
     authors = torch.full((count,), len(writes), dtype=torch.int16, device=tensor.device)
-    for number, (geometry, *_) in enumerate(writes):
-        if span_of(geometry)[1] <= count * tensor.element_size():
-            authors.as_strided(geometry[1], geometry[2], geometry[0]).fill_(number)
+    for number, ((offset, shape, strides, _), _, stop, _) in enumerate(writes):
+        if stop <= count * size:
+            authors.as_strided(shape, strides, offset).fill_(number)
     seen = authors.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-    is_bad = ~torch.isfinite(tensor if tensor.element_size() > 1 else tensor.float())
+    is_bad = ~torch.isfinite(tensor if size > 1 else tensor.float())
     shown, guilty = (set(torch.unique(numbers).tolist()) for numbers in (seen, seen[is_bad]))
     return [w for i, w in enumerate(writes) if i in (guilty if w.row.is_bad else shown)]

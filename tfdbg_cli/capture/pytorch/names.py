@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
 from torch.nn.parameter import is_lazy
 
-from tfdbg_cli.capture.pytorch.memory import Memories, Memory, Variable, geometry_of
+from tfdbg_cli.capture.pytorch.memory import Memories, Variable
 from tfdbg_cli.model.source import Owner, owner_of
 
 # What DistributedDataParallel, torch.compile and their like put around the program's model.
@@ -74,23 +74,17 @@ class Names:
         return found
 
     def variable(self, tensor: Tensor) -> Variable | None:
-        memory = self._memory_of(tensor)
-        return memory.variables.get(geometry_of(tensor)) if memory else None
-
-    def _memory_of(self, tensor: Tensor) -> Memory | None:
-        return self._memories.of(tensor) if _is_plain(tensor) else None
+        spot = self._memories.locate(tensor) if _is_plain(tensor) else None
+        return spot.memory.variables.get(spot.geometry) if spot else None
 
     def _label(self, tensor: Tensor, variable: Variable) -> bool:
-        """Tied weights keep their first name."""
-        memory = self._memory_of(tensor)
-        if memory is None:
-            return False
-        return memory.variables.setdefault(geometry_of(tensor), variable) is variable
+        spot = self._memories.locate(tensor) if _is_plain(tensor) else None
+        return spot.memory.label(spot.geometry, variable) if spot else False
 
     def _label_own(self, module: Module, path: str) -> None:
         for kind, tensors in (("Parameter", module._parameters), ("Buffer", module._buffers)):
             for key, tensor in tensors.items():
-                if tensor is not None:
+                if tensor is not None and not self.variable(tensor):
                     name = _joined(path, key)
                     self._label(tensor, Variable(name, kind, path or type(module).__name__, name))
 
@@ -148,10 +142,11 @@ def parameters_of(optimizer: Any) -> list[Tensor]:
 
 def _is_plain(tensor: Tensor) -> bool:
     """Whether it has strided storage of its own."""
-    if is_lazy(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    is_subclass = type(tensor) not in (Parameter, Tensor)
+    if is_subclass and (is_lazy(tensor) or hasattr(tensor, "__tensor_flatten__")):
         return False
-    is_wrapper = hasattr(tensor, "__tensor_flatten__")
-    return not is_wrapper and torch._C._has_storage(tensor) and not tensor.is_nested
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return not is_wrapped and torch._C._has_storage(tensor) and not tensor.is_nested
 
 
 def _is_built(value: object) -> bool:

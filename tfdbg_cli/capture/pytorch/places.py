@@ -49,8 +49,15 @@ class Place:
         self.ops: dict[Hashable, Op] = {}
         self.scopes: dict[str, Scope] = {}
         self.is_scaling = bool(own) and own[-1].file.endswith("grad_scaler.py")
+        self.is_programs_own = bool(own) and own[-1].owner != Owner.FRAMEWORK
         self.is_importing = scope.path is None and _is_importing(own)
         self._codes = codes  # Kept alive, since they are known by their ids.
+        self._stack: int | None = None
+
+    def stack(self, catalog: Catalog) -> int:
+        if self._stack is None:
+            self._stack = catalog.stack(self.frames)
+        return self._stack
 
 
 class Places:
@@ -97,6 +104,9 @@ class Places:
             place = scope.places[key] = self._new_place(scope, innermost, frame)
         return place
 
+    def stack_at(self, frame: FrameType) -> int:
+        return self.at(frame).stack(self._catalog)
+
     def forward_op(self, place: Place, schema: Schema, subject: str | None) -> Op:
         """An op on one parameter, as in an update, is named after that parameter."""
         key = (schema, subject, self.optimizer)
@@ -104,7 +114,7 @@ class Places:
         if op is None:
             prefix = [self.optimizer, subject] if subject else [place.path or self.optimizer]
             name = self._catalog.name("/".join(filter(None, (*prefix, schema.name))), place.site)
-            stack, site = self._catalog.stack(place.frames), (schema.type, place.site)
+            stack, site = place.stack(self._catalog), (schema.type, place.site)
             op = place.ops[key] = self._catalog.op(name, schema.type, place.path, stack, site)
         return op
 

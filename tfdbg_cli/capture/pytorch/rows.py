@@ -7,14 +7,16 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, float32
 
 from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Arguments, Journal, Row, Stats, is_birth
-from tfdbg_cli.capture.pytorch import measuring
+from tfdbg_cli.capture.pytorch import measuring, snapshots
 from tfdbg_cli.capture.pytorch.measuring import Meter, bytes_of, can_be_bad
-from tfdbg_cli.capture.pytorch.memory import elements_of
+from tfdbg_cli.capture.pytorch.memory import Spot
+from tfdbg_cli.capture.pytorch.schemas import is_uninitialized
 from tfdbg_cli.capture.selection import Candidate
+from tfdbg_cli.model.table import UNKNOWN
 
 _STORABLE = ("float", "bfloat", "complex64", "complex128", "int", "uint", "bool")
 _ORDINARY = frozenset({Tensor, torch.nn.Parameter})
@@ -26,28 +28,32 @@ class Rows:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.meter = Meter(journal.options.mode)
-        self.is_full = journal.options.mode == "full"
-        self._always_waits = self.is_full or journal.options.sync
+        self._counter = Meter("nan-inf")
+        self._snapshots = snapshots.Snapshots(self.meter.names)
+        self._is_full = journal.options.mode == "full"
+        self._always_waits = self._is_full or journal.options.sync
+        self._is_remote = measuring.is_remote
         self._unsettled: list[tuple[Row, Sequence[Row]]] = []
 
     def is_at_hand(self, tensor: Tensor) -> bool:
         """Whether its numbers are read at once."""
-        return self._always_waits or not measuring.is_remote(tensor)
+        return self._always_waits or not self._is_remote(tensor)
 
-    def assess(self, op: Op, tensor: Tensor, known: Stats | None = None) -> Assessment:
+    def assess(self, op: Op, spot: Spot, known: Stats | None = None) -> Assessment:
         """Measure a tensor, unless it is skipped or its statistics are `known`."""
-        journal, reason = self.journal, None
-        is_dense = is_strided(tensor)
-        if not (is_dense and tensor.is_cpu and type(tensor) in _ORDINARY) or tensor.is_quantized:
+        tensor, journal, reason = spot.tensor, self.journal, None
+        is_usual = spot.geometry[3] is float32 and type(tensor) in _ORDINARY
+        is_usual = is_usual and spot.elements is tensor and not self._is_remote(tensor)
+        if not is_usual:
             reason = _obstacle(tensor)
         if journal.selection.rules:
             facts = (op.name, op.type, op.module, journal.position, not tensor.dim(), reason)
             reason = journal.selection.reason_to_skip(Candidate(*facts))
         if reason is None:
+            if is_usual and not known and 0 < tensor.numel() <= snapshots.LARGEST:
+                known = self._snapshots.take(tensor)
             try:
-                return known or (
-                    self._measure(op, tensor) if is_dense else self._count(tensor)
-                ), None
+                return known or self._measure(op, spot), None
             except (RuntimeError, TypeError) as error:  # No kernel for this dtype, or no memory.
                 reason = f"It could not be measured: {str(error).partition(chr(10))[0][:200]}"
         may_be_bad = can_be_bad(tensor.dtype) and not tensor.is_meta
@@ -57,22 +63,31 @@ class Rows:
         self,
         op: Op,
         slot: int,
-        tensor: Tensor,
+        spot: Spot,
         assessment: Assessment,
         inputs: Sequence[Row] = (),
         arguments: Arguments = (),
     ) -> Row:
-        journal, (stats, reason) = self.journal, assessment
-        shape = (tensor.size(0),) if tensor.is_nested else tensor.shape
-        kind = (_dtype_name(tensor.dtype), shape, _device_name(tensor.device))
-        row = journal.add(op, slot, kind, stats, inputs, arguments)
+        tensor, journal, (stats, reason) = spot.tensor, self.journal, assessment
+        _, shape, _, dtype = spot.geometry
+        if spot.elements is not tensor:
+            shape = (tensor.size(0),) if tensor.is_nested else tensor.shape
+        device = "cpu" if tensor.is_cpu else _device_name(tensor.device)
+        row = journal.add(op, slot, (_dtype_name(dtype), shape, device), stats, inputs, arguments)
         if reason:
             row.reason = journal.catalog.reason(reason)
-        elif type(stats) is list:
+        elif stats[0] == UNKNOWN:
             self._unsettled.append((row, inputs))
-        elif self.is_full and _is_storable(tensor) and "empty" not in op.type:
+        elif self._is_full and _is_storable(tensor) and not is_uninitialized(op.type):
             journal.store(row, bytes_of(tensor), is_bulk=True)
         return row
+
+    def count_garbage(self, spot: Spot) -> Stats | None:
+        """The magnitudes of uninitialized memory mean nothing, so only NaN and Inf are counted."""
+        tensor = spot.tensor
+        if _obstacle(tensor) or not self.is_at_hand(tensor) or tensor.element_size() < 2:
+            return None
+        return self._count(spot)
 
     def keep_evidence(self, op: Op, pairs: Sequence[tuple[Row, Tensor]]) -> None:
         """Copy the values around an op that made NaN or Inf."""
@@ -87,12 +102,12 @@ class Rows:
             op.has_evidence |= op.is_armed
         op.is_armed = False
 
-    def fetch(self) -> None:
-        """Ops that turn out to have made NaN or Inf keep their operands the next time."""
-        if not self._unsettled:
-            return
-        with torch._C._DisableTorchDispatch():
-            self.meter.fetch()
+    def settle(self) -> None:
+        """Complete every row. Ops that turn out to have made NaN or Inf keep evidence next time."""
+        self._snapshots.complete()
+        if self.meter.is_waiting:
+            with torch._C._DisableTorchDispatch():
+                self.meter.fetch()
         for row, inputs in self._unsettled:
             op = row.op
             op.has_run = True
@@ -101,14 +116,17 @@ class Rows:
                 op.is_armed |= is_birth(row.stats, inputs) and not op.has_evidence
         self._unsettled = []
 
-    def _measure(self, op: Op, tensor: Tensor) -> Stats:
+    def _measure(self, op: Op, spot: Spot) -> Stats:
+        tensor = spot.tensor
+        if spot.elements is not tensor:
+            return self._count(spot)
         if op.is_armed or self.is_at_hand(tensor):
             return self.meter.measure(tensor)
         return self.meter.measure_later(tensor, exactly=op.has_been_bad or not op.has_run)
 
-    def _count(self, tensor: Tensor) -> Stats:
-        """The moments of a sparse tensor's stored elements are not its own."""
-        return (*self.meter.measure(elements_of(tensor))[:4], *self.journal.finite[4:])
+    def _count(self, spot: Spot) -> Stats:
+        """Also for a sparse tensor, since the moments of its stored elements are not its own."""
+        return (*self._counter.measure(spot.elements), *self.journal.finite[4:])
 
 
 def is_on_purpose(arguments: Arguments) -> bool:
@@ -123,20 +141,19 @@ def _obstacle(tensor: Tensor) -> str | None:
         return "It is quantized."
     if tensor.is_mkldnn:
         return "It is in oneDNN's private layout."
-    if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+    if type(tensor) not in _ORDINARY and torch._C._dispatch_keys(tensor).has(
+        torch._C.DispatchKey.Python
+    ):
         return f"It is a {type(tensor).__name__}, which keeps its elements to itself."
     if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
         return "It is part of a CUDA graph."
     return None
 
 
-def is_strided(tensor: Tensor) -> bool:
-    return tensor.layout is torch.strided and not tensor.is_nested
-
-
 def _is_storable(tensor: Tensor) -> bool:
     name = _dtype_name(tensor.dtype)
-    return is_strided(tensor) and name.startswith(_STORABLE) and not name.endswith("_x2")
+    is_strided = tensor.layout is torch.strided and not tensor.is_nested
+    return is_strided and name.startswith(_STORABLE) and not name.endswith("_x2")
 
 
 @cache

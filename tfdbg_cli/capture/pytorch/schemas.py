@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -33,20 +32,17 @@ _OVER_LISTS = re.compile(r"aten\._(foreach_\w+|amp_foreach_\w+|fused_(adam|sgd|a
 _KEEPS_STATISTICS = re.compile(r"backward|elemt|no_training|no_update|functional")
 
 
-class Use(Enum):
-    READ = auto()
-    UPDATE = auto()
-    OVERWRITE = auto()
-    NONE = auto()
+class Use(NamedTuple):
+    is_read: bool
+    is_written: bool
 
 
-class Call(NamedTuple):
-    """An op, or its work on one element of its lists."""
+_READ, _UPDATE = Use(is_read=True, is_written=False), Use(is_read=True, is_written=True)
+_OVERWRITE, _NONE = Use(is_read=False, is_written=True), Use(is_read=False, is_written=False)
 
-    operands: list[Tensor]
-    targets: list[Tensor]  # Changed in place.
-    arguments: Arguments
-    element: int | None = None
+# The tensors that are read, those that are changed in place, the other arguments, and which
+# element of the op's lists this is.
+Call = tuple[list[Tensor], list[Tensor], Arguments, int | None]
 
 
 class Schema:
@@ -75,15 +71,16 @@ class Schema:
         self.is_view, self.is_opaque = is_view, is_opaque
         self._names = [argument.name for argument in declared]
         self._uses = {argument.name: self._use_of(argument) for argument in declared}
-        self._defaults = {
-            argument.name: _as_argument(argument.default_value)
+        # PyTorch leaves out what is at its default. Later pairs take the place of these.
+        self._defaults: Arguments = tuple(
+            (argument.name, _as_argument(argument.default_value))
             for argument in declared
             if argument.has_default_value() and argument.default_value is not None
-        }
+        )
         self.is_idle = bool(_IDLE.fullmatch(self.type))
         self.is_entry = self.name == "lift_fresh"  # A tensor made from Python or NumPy data.
         self.is_collective = "c10d" in namespace
-        self.is_uninitialized = bool(re.fullmatch(r"aten\.(new_)?empty\w*", self.type))
+        self.is_uninitialized = is_uninitialized(self.type)
         self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
         self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
         self.is_over_lists = bool(_OVER_LISTS.fullmatch(self.type))
@@ -91,60 +88,67 @@ class Schema:
         self.updates_scale = self.name == "_amp_update_scale_"
         # Batch and instance norm write these without declaring it.
         self.tracks = "running_mean" in self._names and not _KEEPS_STATISTICS.search(self.name)
+        self._is_special = self.is_opaque or self.is_over_lists or self.tracks
 
     def calls(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Call]:
+        """One, or one for each element of the lists of a `foreach` or fused op."""
+        if not self._is_special:
+            pairs = zip(self._names, args, strict=False)
+            return [self._call((*pairs, *kwargs.items()) if kwargs else pairs, self._uses)]
         if self.is_opaque:
-            return [Call(list(tensors_in([args, list(kwargs.values())])), [], ())]
-        given = dict(zip(self._names, args, strict=False), **kwargs)
-        uses = self._uses
+            return [(list(tensors_in([args, list(kwargs.values())])), [], (), None)]
+        given, uses = dict(zip(self._names, args, strict=False), **kwargs), self._uses
         if self.tracks and given.get("training", given.get("use_input_stats", True)):
-            uses = {**uses, "running_mean": Use.UPDATE, "running_var": Use.UPDATE}
+            uses = {**uses, "running_mean": _UPDATE, "running_var": _UPDATE}
         if not self.is_over_lists:
-            return [self._call(given, uses)]
+            return [self._call(given.items(), uses)]
         if "grads" in given and given.get("grad_scale") is None:  # Nothing to unscale.
-            uses = {**uses, "grads": Use.READ}
+            uses = {**uses, "grads": _READ}
         lists = {name: value for name, value in given.items() if type(value) is list}
-        flags = {n: v for n, v in given.items() if n not in lists and uses[n] is Use.UPDATE}
+        flags = {n: v for n, v in given.items() if n not in lists and uses[n] is _UPDATE}
         shared = {name: value for name, value in given.items() if name not in flags}
-        calls = [
-            self._call(shared | {n: v[i] if v else None for n, v in lists.items()}, uses, i)
-            for i in range(len(args[0]))
-        ]
-        return [*calls, self._call(flags, uses)] if flags else calls
+        calls = []
+        for i in range(len(args[0])):
+            own = {name: values[i] if values else None for name, values in lists.items()}
+            calls.append(self._call((shared | own).items(), uses, i))
+        return [*calls, self._call(flags.items(), uses)] if flags else calls
 
     def _call(
-        self, given: dict[str, Any], uses: dict[str, Use], element: int | None = None
+        self, given: Iterable[tuple[str, Any]], uses: dict[str, Use], element: int | None = None
     ) -> Call:
         operands: list[Tensor] = []
         targets: list[Tensor] = []
-        arguments = self._defaults.copy()
-        for name, value in given.items():
+        arguments = self._defaults
+        for name, value in given:
             if type(value) in _PLAIN:
-                arguments[name] = value
-                continue
-            if isinstance(value, Tensor):
-                tensors = [value]
-            elif value is None:
-                continue
-            elif type(value) is not list or not (tensors := list(tensors_in(value))):
-                arguments[name] = _as_argument(value)
-                continue
-            use = uses[name]
-            if use is Use.READ or use is Use.UPDATE:
-                operands += tensors
-            if use is Use.UPDATE or use is Use.OVERWRITE:
-                targets += tensors
-        return Call(operands, targets, tuple(arguments.items()), element)
+                arguments += ((name, value),)
+            elif isinstance(value, Tensor):
+                is_read, is_written = uses[name]
+                if is_read:
+                    operands.append(value)
+                if is_written:
+                    targets.append(value)
+            elif type(value) is list and (tensors := [v for v in value if isinstance(v, Tensor)]):
+                is_read, is_written = uses[name]
+                operands += tensors * is_read
+                targets += tensors * is_written
+            elif value is not None:
+                arguments += ((name, _as_argument(value)),)
+        return operands, targets, arguments, element
 
     def _use_of(self, argument: Any) -> Use:
         is_self = argument.name == "self"
         if is_self and _READS_ONLY_SHAPE.fullmatch(self.type):
-            return Use.NONE
+            return _NONE
         if not (argument.alias_info and argument.alias_info.is_write):
-            return Use.READ
+            return _READ
         if argument.is_out or (is_self and _OVERWRITES.fullmatch(self.type)):
-            return Use.OVERWRITE
-        return Use.UPDATE
+            return _OVERWRITE
+        return _UPDATE
+
+
+def is_uninitialized(op_type: str) -> bool:
+    return op_type.startswith(("aten.empty", "aten.new_empty"))
 
 
 def _is_view(func: Any) -> bool:

@@ -21,8 +21,9 @@ class Stepping:
         self._recorder = recorder
         self.tracer = Tracer(recorder.journal, self._on_call)
         self.tracer.find_new_state = self._find_new_state
-        self._idle_searches = 0
+        self._idle_searches = self._state_size = 0
         self.optimizers = weakref.WeakSet[Any]()
+        self._labelled = weakref.WeakSet[Any]()
         self.has_updated = False
         self._updating: list[Any] = []  # An optimizer may wrap another.
         self._finished: set[int] = set()  # Optimizers that have stepped since the last backward.
@@ -47,7 +48,10 @@ class Stepping:
         elif self._finished and not recorder.is_manual:  # Several share one backward pass.
             recorder.resume_step()
         self._idle_searches = 0
-        self._find_new_state()
+        self._state_size = _state_size(optimizer)
+        if optimizer not in self._labelled:
+            self._labelled.add(optimizer)
+            tracer.names.label_state(optimizer)
         if tracer.rows.meter.is_waiting:
             recorder.flush()
         tracer.places.optimizer = type(optimizer).__name__
@@ -58,8 +62,9 @@ class Stepping:
             return
         self._updating.clear()
         self.tracer.places.optimizer = None
-        for tensor, variable in self.tracer.names.label_state(optimizer):
-            self.tracer.mark_state(tensor, variable)
+        if _state_size(optimizer) != self._state_size:
+            for tensor, variable in self.tracer.names.label_state(optimizer):
+                self.tracer.mark_state(tensor, variable)
         self._finished.add(id(optimizer))
         self._end(can_wait=self.tracer.rows.meter.is_waiting)
 
@@ -101,3 +106,7 @@ class Stepping:
                 self._model = path
         if path == self._model:
             self._call_start = recorder.journal.serial
+
+
+def _state_size(optimizer: Any) -> int:
+    return sum(len(state) for state in optimizer.state.values() if isinstance(state, dict))

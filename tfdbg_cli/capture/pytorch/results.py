@@ -1,0 +1,140 @@
+"""The rows of an op that has just run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from tfdbg_cli.capture.catalog import Op
+from tfdbg_cli.capture.journal import Arguments, Row, Stats, is_birth
+from tfdbg_cli.capture.pytorch import algebra, snapshots
+from tfdbg_cli.capture.pytorch.memory import MOST_WRITES, Memories, Spot
+from tfdbg_cli.capture.pytorch.operands import Operands
+from tfdbg_cli.capture.pytorch.rows import Rows, is_on_purpose
+from tfdbg_cli.capture.pytorch.schemas import Schema
+from tfdbg_cli.model.table import Role
+
+_STATE = int(Role.STATE)
+
+
+class Run:
+    """A call that is under way: an op, or its work on one element of its lists."""
+
+    op: Op
+    operands: list[Spot]
+    targets: list[Tensor]  # Changed in place.
+    arguments: Arguments
+    element: int | None
+    inputs: list[Row]  # Those of the operands.
+    first_operand: Tensor | None = None  # A copy, if the op overwrites it.
+    subject: str | None = None
+    is_update = False  # An optimizer runs it.
+    is_scaling = False  # A GradScaler runs it.
+    is_scratch = False  # It allocates memory that PyTorch itself is about to fill.
+
+
+class Results:
+    def __init__(self, rows: Rows, memories: Memories, operands: Operands) -> None:
+        self._rows, self._journal = rows, rows.journal
+        self._locate, self._operands = memories.locate, operands
+        self.unscaled: dict[int, Row] = {}  # By serial: the loss that a GradScaler multiplied.
+
+    def add_views(self, schema: Schema, run: Run, views: Sequence[Tensor]) -> None:
+        base, rows = run.operands[0], self._rows
+        for slot, tensor in enumerate(views):
+            view = self._locate(tensor)
+            if view.memory is not base.memory:  # As `reshape` may, it has copied.
+                run.inputs = [self._operands.row_of(base, run.op, 0)]
+                self.add_computed(schema, run, views)
+                return
+            inputs, source = self._operands.behind_view(base, view, run.op)
+            if inputs:
+                known = source and self._inherited(schema, source, base, view)
+                found = rows.assess(run.op, view, known)
+                row = rows.add(run.op, slot, view, found, inputs, run.arguments)
+                row.subject = run.subject
+                if inputs[0].is_garbage:
+                    row.is_garbage = all(one.is_garbage or not one.stats[0] for one in inputs)
+                view.memory.add_view(view, row)
+
+    def add_computed(self, schema: Schema, run: Run, results: Sequence[Tensor]) -> None:
+        op, inputs, targets, rows = run.op, run.inputs, run.targets, self._rows
+        if targets and not (len(targets) == len(results) == 1 and targets[0] is results[0]):
+            returned = set(map(id, results))
+            results = [*results, *(target for target in targets if id(target) not in returned)]
+        added, is_born = [], False
+        for slot, tensor in enumerate(results):
+            spot = self._locate(tensor)
+            found = rows.assess(op, spot, self._foreseen(schema, run, spot))
+            if found[0][0] > 0 and not (is_born or schema.is_uninitialized):
+                is_born = self._is_to_blame(run, found[0])
+            row = rows.add(op, slot, spot, found, inputs, run.arguments)
+            row.subject, row.is_garbage = run.subject, schema.is_uninitialized
+            added.append((row, tensor))
+            self._note(row, spot, is_target=bool(targets) and id(tensor) in map(id, targets))
+        if run.is_scaling and inputs and added:
+            self.unscaled[added[0][0].serial] = self.unscaled.get(inputs[0].serial, inputs[0])
+        if is_born:
+            self._keep_evidence(run, added)
+
+    def _note(self, row: Row, spot: Spot, *, is_target: bool) -> None:
+        memory = spot.memory
+        if memory.views and not is_target:  # An op may hand back its operand without saying so.
+            memory.add_view(spot, row)
+            return
+        if memory.variables and (variable := memory.variable_at(spot.geometry)):
+            row.role, row.subject = _STATE, variable.subject
+            self._journal.set_variable(row, variable.name)
+        memory.write(spot, row)
+        if len(memory.parts) > MOST_WRITES:
+            self._operands.merge_writes(spot, row)
+
+    def _inherited(self, schema: Schema, source: Row, base: Spot, view: Spot) -> Stats | None:
+        """What a view's statistics must be, if that follows from its base's."""
+        journal, stats = self._journal, source.stats
+        if source.reason >= 0 or view.geometry[3] is not base.geometry[3]:
+            return None
+        if source.is_garbage:
+            return self._rows.count_garbage(view)
+        if stats is journal.finite or (journal.is_terse and not stats[0]):
+            return journal.finite
+        if not schema.keeps_elements or view.elements is not view.tensor:
+            return None
+        size, has_fingerprint = view.tensor.numel(), self._rows.meter.has_fingerprint
+        if size == base.geometry[1].numel() and (schema.keeps_order or not has_fingerprint):
+            return stats
+        if stats[0] or size <= snapshots.LARGEST or not has_fingerprint or stats[4] != stats[4]:
+            return None
+        return self._rows.meter.rearranged(stats, view.tensor)
+
+    def _foreseen(self, schema: Schema, run: Run, result: Spot) -> Stats | None:
+        if schema.is_uninitialized:
+            return self._rows.count_garbage(result)
+        if not run.is_update or len(run.operands) != 1 or result.elements is not result.tensor:
+            return None
+        if run.operands[0].geometry[1::2] != result.geometry[1::2]:  # The shape and the dtype.
+            return None
+        operand, names = run.inputs[0].stats, self._rows.meter.names
+        return algebra.foresee(schema.type, run.arguments, operand, result.tensor, names)
+
+    def _is_to_blame(self, run: Run, stats: Stats) -> bool:
+        if not is_birth(stats, run.inputs) or is_on_purpose(run.arguments):
+            return False
+        for position, spot in self._intact_operands(run):
+            if self._rows.is_at_hand(spot.tensor):
+                row = run.inputs[position]
+                run.inputs[position] = self._operands.correct(spot, row, run.op, position)
+        return is_birth(stats, run.inputs)
+
+    def _intact_operands(self, run: Run) -> list[tuple[int, Spot]]:
+        overwritten = [self._locate(target).memory for target in run.targets]
+        return [(i, spot) for i, spot in enumerate(run.operands) if spot.memory not in overwritten]
+
+    def _keep_evidence(self, run: Run, outputs: list[tuple[Row, Tensor]]) -> None:
+        values = {position: spot.tensor for position, spot in self._intact_operands(run)}
+        if run.first_operand is not None:
+            values[0] = run.first_operand
+        self._rows.keep_evidence(run.op, [(run.inputs[i], values[i]) for i in values] + outputs)
+        is_lost = bool(run.operands) and 0 not in values and not run.inputs[0].has_value
+        run.op.is_armed = is_lost and not run.op.has_evidence
