@@ -22,7 +22,7 @@ demo: .venv/ready ## Open the example dump
 test: .venv/ready-to-test ## Run the tests that need no framework
 	$(PLAIN)/pytest --ignore tests/frameworks --ignore tests/test_packaging.py $(PYTEST)
 
-test-frameworks: .venv-frameworks/ready ## Run the tests against live TensorFlow and PyTorch
+test-frameworks: .venv-frameworks/ready ## Run the tests against live TensorFlow, PyTorch, Dask and S3
 	$(FULL)/pytest tests/frameworks $(PYTEST)
 
 test-packaging: .venv/ready-to-test ## Install the package as users do, and run it
@@ -45,6 +45,7 @@ examples: .venv-frameworks/ready ## Record the dumps in examples/ again
 	rm -rf examples/nan-loss examples/session
 	$(FULL)/python examples/train.py examples/nan-loss
 	$(FULL)/python examples/drain.py examples/session
+	$(FULL)/python examples/port.py examples/two-runs
 	$(FULL)/python -m tests.corpus.scrub examples/nan-loss examples/session
 
 .venv/ready: pyproject.toml
@@ -58,5 +59,5 @@ examples: .venv-frameworks/ready ## Record the dumps in examples/ again
 
 .venv-frameworks/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-frameworks
-	$(FULL)/python -m pip install --quiet --editable '.[test,lint,frameworks]'
+	$(FULL)/python -m pip install --quiet --editable '.[test,lint,frameworks,remote,dask,test-servers]'
 	touch $@
