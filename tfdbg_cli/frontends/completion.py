@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import glob
 import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
 
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import MOST_COMPLETIONS
 from tfdbg_cli.commands.registry import all_commands, find_command, texts
 from tfdbg_cli.commands.session import Session
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 
 class Completions(NamedTuple):
@@ -41,7 +46,7 @@ def complete(session: Session, text: str) -> Completions:
     if not words:
         return Completions(start, command_names(partial))
     if words[-1].is_arrow:
-        found = _paths(partial)
+        found = paths(partial)
     elif "`" in text[start:]:
         return _quoted_tensors(session, text)
     else:
@@ -49,17 +54,24 @@ def complete(session: Session, text: str) -> Completions:
     return Completions(start, list(map(lexer.quote, found[:MOST_COMPLETIONS])))
 
 
-def _arguments(session: Session, words: list[str], partial: str) -> list[str]:
-    from click.shell_completion import ShellComplete
+def candidates(
+    command: click.Command, arguments: list[str], partial: str, session: Session | None = None
+) -> list[CompletionItem]:
+    from click.shell_completion import CompletionItem, ShellComplete
 
+    takes_path = [option for option in command.params if option.metavar in ("FILE", "DUMP")]
+    if arguments and any(arguments[-1] in option.opts for option in takes_path):
+        return [CompletionItem(partial, "file")]
+    return ShellComplete(command, {"obj": session}, "", "").get_completions(arguments, partial)
+
+
+def _arguments(session: Session, words: list[str], partial: str) -> list[str]:
     command = find_command(words[0])
     if command is None:
         return []
-    items = ShellComplete(command, {"obj": session}, words[0], "").get_completions(
-        words[1:], partial
-    )
+    items = candidates(command, words[1:], partial, session)
     if any(item.type in ("file", "dir") for item in items):
-        return _paths(partial)
+        return paths(partial)
     return [item.value for item in items]
 
 
@@ -70,6 +82,6 @@ def _quoted_tensors(session: Session, text: str) -> Completions:
     return Completions(start, [f"{name}`" for name in names])
 
 
-def _paths(partial: str) -> list[str]:
-    paths = sorted(glob.glob(glob.escape(os.path.expanduser(partial)) + "*"))
-    return [os.path.join(path, "") if os.path.isdir(path) else path for path in paths]
+def paths(partial: str) -> list[str]:
+    found = sorted(glob.glob(glob.escape(os.path.expanduser(partial)) + "*"))
+    return [os.path.join(path, "") if os.path.isdir(path) else path for path in found]

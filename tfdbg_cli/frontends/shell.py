@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.interpreter import Outcome, run_command, run_line
@@ -15,13 +17,22 @@ from tfdbg_cli.frontends.printer import Printer, ProgressBars, abandon_output
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.progress import Watcher, watched_by
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 INTERRUPTED = 130
+_COMPLETION = "_TFDBG_CLI_COMPLETE"  # As click would name it.
 
 
 def run(arguments: Sequence[str]) -> int:
     """The exit code."""
     printer = Printer()
     try:
+        if _COMPLETION in os.environ:
+            from tfdbg_cli.frontends.shell_completion import answer
+
+            print(answer(_COMPLETION), flush=True)
+            return FINE
         launch = parse(arguments)
         printer = Printer(as_json=launch.json, color=launch.color)
         with watched_by(ProgressBars() if sys.stderr.isatty() else Watcher()):
@@ -52,10 +63,22 @@ def _dispatch(launch: Launch, printer: Printer) -> int:
         from tfdbg_cli.frontends.listen import run_listen
 
         return run_listen(launch, printer)
+    if launch.scheduler is None:
+        return _run_session(launch, printer, None)
+    if launch.follow:
+        raise UserError("--follow reads only what is new, and does so here; leave out --scheduler")
+    from tfdbg_cli.frontends.cluster import connected
+
+    with connected(launch.scheduler) as executor:
+        return _run_session(launch, printer, executor)
+
+
+def _run_session(launch: Launch, printer: Printer, executor: Executor | None) -> int:
     session = Session(
         launch.dump,
         cache=not launch.no_cache,
         jobs=launch.jobs,
+        executor=executor,
         follow=launch.follow,
         timeout=launch.timeout,
     )

@@ -1,0 +1,105 @@
+"""Tab completion in bash, zsh and fish. click supplies each shell's script and protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+
+import click
+from click.shell_completion import CompletionItem, get_completion_class
+
+from tfdbg_cli.commands.registry import find_command
+from tfdbg_cli.commands.session import Session
+from tfdbg_cli.frontends import completion
+from tfdbg_cli.frontends.launch import launcher, parse
+from tfdbg_cli.model.errors import UserError
+
+_INSTRUCTIONS = re.compile("(bash|zsh|fish)_(source|complete)")
+_BASH_BREAKS = re.compile("[:=@]+")
+_BASH_SPECIAL = re.compile(r"[^\w./:,+@=-]")
+
+
+def answer(variable: str) -> str:
+    """The shell's script, or its candidates, as the environment variable asks."""
+    asked = _INSTRUCTIONS.fullmatch(os.environ[variable])
+    protocol = asked and get_completion_class(asked[1])
+    if not asked or not protocol:
+        raise UserError(f"{variable} must be bash_source, zsh_source or fish_source")
+    shell = protocol(launcher, {}, str(launcher.name), variable)
+    if asked[2] == "source":
+        return shell.source()
+    words, partial = shell.get_completion_args()
+    items = _for_bash(words, partial) if asked[1] == "bash" else candidates(words, partial)
+    return "\n".join(map(shell.format_completion, items))
+
+
+def candidates(arguments: list[str], partial: str) -> list[CompletionItem]:
+    last = arguments[-1] if arguments else ""
+    if any(last in option.opts and not getattr(option, "is_flag", 0) for option in launcher.params):
+        return completion.candidates(launcher, [last], partial)
+    try:
+        launch = parse(arguments)
+    except UserError:
+        return []
+    is_option = partial.startswith("-")
+    options = completion.candidates(launcher, [], partial) if is_option else []
+    if not launch.words:
+        if is_option:
+            return options
+        return _commands(partial) if launch.dump else _first_word(partial)
+    name, *rest = launch.words
+    command = find_command(name) if launch.dump else _maker(name) or find_command(name)
+    if command is None or "--" in rest:
+        return [CompletionItem(partial, "file")]
+    session = Session(launch.dump, cache=not launch.no_cache, jobs=launch.jobs)
+    if not is_option:
+        with contextlib.suppress(UserError):
+            session.open_dump()
+    own = completion.candidates(command, rest, partial, session)
+    return own if name == "record" else own + options
+
+
+def _commands(partial: str) -> list[CompletionItem]:
+    return list(map(CompletionItem, completion.command_names(partial)))
+
+
+def _first_word(partial: str) -> list[CompletionItem]:
+    """bash can offer words or files but not both, and a dump is the likelier."""
+    words = [word for word in ("record", "listen", "help") if word.startswith(partial)]
+    if partial and words and not completion.paths(partial):
+        return list(map(CompletionItem, words))
+    return [CompletionItem(partial, "file")]
+
+
+def _maker(name: str) -> click.Command | None:
+    if name == "record":
+        from tfdbg_cli.frontends.record import recorder
+
+        return recorder
+    if name == "listen":
+        from tfdbg_cli.frontends.listen import options
+
+        return options
+    return None
+
+
+def _for_bash(pieces: Sequence[str], partial: str) -> list[CompletionItem]:
+    """bash cuts `loss:0` into three words, replaces only the last, and quotes nothing."""
+    words: list[str] = []
+    follows_break = False
+    for piece in (*pieces, partial):
+        is_break = bool(_BASH_BREAKS.fullmatch(piece))
+        if words and (follows_break or (is_break and piece != "@")):
+            words[-1] += piece
+        else:
+            words.append(piece)
+        follows_break = is_break
+    whole = words.pop()
+    kept = len(whole) - len(_BASH_BREAKS.split(whole)[-1])
+    items = candidates(words, whole)
+    for item in items:
+        value = item.value[kept:] if item.value.startswith(whole) else item.value
+        item.value = _BASH_SPECIAL.sub(r"\\\\\\\g<0>", value)  # `read` takes one layer off.
+    return items
