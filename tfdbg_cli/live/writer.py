@@ -83,7 +83,7 @@ class DumpWriter:
                 name.startswith(_sidecar(sidecars.LOSS)) for name in os.listdir(self.folder)
             )
             if noted == len(self.losses):
-                self._note(sidecars.CLOSED, "")
+                self._note(sidecars.CLOSED, f"{self.tensors + noted} files")
         self.is_full = True
 
     def lose(self, message: str) -> None:

@@ -29,6 +29,7 @@ from tfdbg_cli.readers.v1.runs import Run, Stamped, sort_into_runs
 from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.readers.v1.summaries import Record
 from tfdbg_cli.readers.v1.tensor_files import WHOLE, Contents, Form, read_files
+from tfdbg_cli.store.ranges import reading_ahead
 
 _MOST_TELLING_FIRST = ("DebugIdentity", "DebugNumericSummary", "DebugNanCount")
 _SECONDS_PER_FILE = 1e-5
@@ -50,6 +51,7 @@ def scan(origin: Origin, workers: Workers) -> Entries:
     by_run = [_in_batches(run.tensors) for run in runs]
     with (
         progress.task("Indexing", sum(len(run.tensors) for run in runs), " files") as advance,
+        reading_ahead(origin.folder, (file[:2] for run in runs for file in run.graphs.values())),
         _reading(origin, [batch for own in by_run for batch in own], advance, workers) as batches,
     ):
         # Workers read the tensors while the graphs are parsed here.
@@ -94,6 +96,7 @@ class Assembler:
         self._tensors: dict[tuple[int, int, str], int] = {}  # By watch.
         self._skipped: list[float] = []  # The times of damaged files.
         self._folder, self._steps, self._first_serial = "", 0, 0
+        self._files_read = 0
 
     def begin(self, origin: Origin, told: PartBuilder) -> None:
         """`told` gets what the sidecars say."""
@@ -126,6 +129,7 @@ class Assembler:
     def finish(self, chunks: list[Columns]) -> Entries:
         columns, sidecars = join(chunks) if chunks[1:] else chunks[0], self._graphs.sidecars
         sidecars.enter_source(self._graphs.files)
+        sidecars.check_count(self._files_read)
         reasons.explain(self._graphs.all(), self.builder)
         serials = self._first_serial + np.arange(count_of(columns))
         if self._skipped and len(serials):  # A file that is still being written keeps its id free.
@@ -140,23 +144,20 @@ class Assembler:
         self, batch: Sequence[Stamped], contents: Contents, graphs: dict[str, DeviceGraph]
     ) -> Columns:
         """Their `tensor` column numbers the watches, for now."""
+        self._files_read += len(batch)
         for place, message in contents.damage.items():
             self._skip(batch[place], message)
         sound = [stamped for place, stamped in enumerate(batch) if place not in contents.damage]
-        homes, watches, op = (
-            [graphs[device] for _, device, _ in sound],
-            self._watches,
-            self._graphs.op,
-        )
+        homes, op = [graphs[device] for _, device, _ in sound], self._graphs.op
         watched = zip(homes, contents.watches, strict=True)
+        watches = [(op(graph, node), slot, by) for graph, (node, slot, by) in watched]
+        names = [file.name for _, _, file in sound]
         sizes = np.array([file.size for _, _, file in sound], np.int64)
         columns = {
-            "tensor": np.array(
-                [watches[op(g, node), slot, by] for g, (node, slot, by) in watched], np.int32
-            ),
+            "tensor": np.array(self._watches.numbers(watches), np.int32),
             "time": np.array([microseconds for microseconds, _, _ in sound]) / 1e6,
             "device": np.array([graph.device for graph in homes], np.int32),
-            "file": np.array([self.builder.files[file.name] for _, _, file in sound], np.int32),
+            "file": np.array(self.builder.files.numbers(names), np.int32),
             "bytes": sizes,
             "length": sizes,
         }

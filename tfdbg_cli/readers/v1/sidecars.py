@@ -45,6 +45,14 @@ class Sidecars:
             name = self._files[OPENED][0][1].name
             builder.problems.append(Problem(name, None, message, may_heal=True))
 
+    def check_count(self, tensor_files: int) -> None:
+        """The closing note counts the files of tensors and of losses, so none goes unmissed."""
+        found = f"{tensor_files + len(self._files[LOSS])} files"
+        for file, text in self._texts(CLOSED):
+            if text != found:
+                message = f"`listen` stored {text[:30] or 'an unknown count'}, and {found} are here"
+                self._builder.problems.append(Problem(file.name, None, message))
+
     def enter_source(self, graph_files: Mapping[int, str]) -> None:
         """Call it once the graphs are in. Each takes the stacks that were sent last before it."""
         if not self._files[STACKS]:
