@@ -54,7 +54,7 @@ def test_settings_are_kept_beside_those_of_tfdbg(cli, home):
     assert json.loads((home / ".tfdbg_config").read_text()) == {"theirs": 1, "mouse_mode": False}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 def test_settings_as_editors_save_them(cli, home, encoding):
     text = '\r\n{\r\n\r\n  "graph_recursion_depth": "3"\r\n}\r\n\r\n'
     (home / ".tfdbg_config").write_bytes(text.encode(encoding))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import os
 from functools import cached_property
@@ -34,15 +35,18 @@ class Settings:
 
     def __setitem__(self, key: str, text: str) -> None:
         stored = {**self._stored, key: _convert(key, text)}
-        with replacing(self.path) as file:
-            file.write(json.dumps(stored, indent=2).encode() + b"\n")
+        try:
+            with replacing(self.path) as file:
+                file.write(json.dumps(stored, indent=2).encode() + b"\n")
+        except OSError as error:
+            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
         self._stored = stored
 
     @cached_property
     def _stored(self) -> dict[str, Any]:
         try:
             with open(self.path, "rb") as file:
-                stored = json.loads(file.read().strip() or b"{}")
+                stored = json.loads(file.read().removeprefix(codecs.BOM_UTF8).lstrip() or b"{}")
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError, RecursionError) as error:

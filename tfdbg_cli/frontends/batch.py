@@ -14,6 +14,7 @@ from tfdbg_cli.frontends.printer import Printer, abandon_output
 from tfdbg_cli.model.errors import UserError
 
 _BY_SEVERITY = (FINE, CANNOT_TELL, FOUND, FAILED)
+_NOT_TEXT = "this is not UTF-8 text; save the file as UTF-8 (in PowerShell: -Encoding utf8)"
 
 
 def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -> int:
@@ -25,7 +26,7 @@ def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -
         for number, line in enumerate(lines, 1):
             try:
                 if "\0" in line:
-                    raise UserError("this is not UTF-8 text; save the file as UTF-8")
+                    raise UserError(_NOT_TEXT)
                 session.refresh()
                 if outcome := run_line(session, line.rstrip("\n"), as_json=printer.as_json):
                     code = max(code, outcome.result.exit_code, key=_BY_SEVERITY.index)

@@ -8,6 +8,8 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
+UNFINISHED = ".tmp"
+
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
@@ -20,7 +22,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     if exists:
         open(path, "ab").close()  # Renaming would get round a file's write protection.
     path = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(path), f".tfdbg-{os.urandom(6).hex()}.tmp")
+    temporary = os.path.join(os.path.dirname(path), f".tfdbg-{os.urandom(6).hex()}{UNFINISHED}")
     try:
         with open(temporary, "xb") as stream:
             if exists:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.errors import DamageError, UserError
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.store import blocks
-from tfdbg_cli.store.atomic import replacing
+from tfdbg_cli.store.atomic import UNFINISHED, replacing
 
 LIMIT_BYTES = 2 << 30
 _STAMP = "stamp"
+_ABANDONED_SECONDS = 60  # A live writer touches its file far more often.
 
 
 def default_folder() -> str:
@@ -68,9 +70,17 @@ class CachedIndex(Mapping[str, Any]):
                 try:
                     self._loaded[name] = self._index[name]
                 except DamageError:
-                    self.rebuild()
-                    self._loaded[name] = self._index[name]
+                    self._recover(name)
         return self._loaded[name]
+
+    def _recover(self, name: str) -> None:
+        """The file is gone or damaged, or another process has indexed a newer dump over it."""
+        entries = self._scan()
+        count = self._loaded.get("count", entries["count"])
+        if name not in entries or entries["count"] != count:
+            raise UserError("the dump was rewritten while it was open; open it again")
+        self._index, self._loaded[name] = entries, entries[name]
+        self._save(".index", blocks.encode(entries))
 
     def _load_measurements(self) -> None:
         """All or none: a row marked as measured must not lack its measurements."""
@@ -102,9 +112,15 @@ class CachedIndex(Mapping[str, Any]):
 
 
 def _evict(folder: str, room: int) -> None:
-    """Delete the files that were used longest ago, until the rest fit."""
-    files = [(entry.stat(), entry.path) for entry in os.scandir(folder) if entry.is_file()]
+    """Delete what killed writers left, and the files used longest ago until the rest fit."""
+    files = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(FileNotFoundError):  # Other processes are at work here too.
+            if entry.is_file():
+                files.append((entry.stat(), entry.path))
     for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-        room -= status.st_size
-        if room < 0:
-            os.unlink(path)
+        is_left = path.endswith(UNFINISHED) and status.st_mtime < time.time() - _ABANDONED_SECONDS
+        room -= 0 if is_left else status.st_size
+        if is_left or room < 0:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

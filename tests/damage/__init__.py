@@ -1,0 +1,1 @@
+"""Damage to dumps of every format: the seeded campaign, and the fuzzers."""
