@@ -136,27 +136,31 @@ _TENSORFLOW = {
         TensorArrayV3 OptionalNone DestroyResourceOp \w*SeedGenerator DisableCopyOnRead
         \w*SummaryWriter ControlTrigger""",
 }
-# Without "aten.", "_foreach_" and the underscore that marks an op as in place.
+# Without "aten.", "_foreach_" and the underscore that marks an op as in place. Under inference
+# mode, PyTorch also shows the composite ops, such as `linear`, that it otherwise takes apart.
 _PYTORCH = {
     K.CONSTANT: "full full_like scalar_tensor new_full fill",
     K.UNINITIALIZED: r"(new_)?empty\w*",
-    K.RANDOM: r"rand\w* normal uniform bernoulli native_dropout multinomial exponential",
+    K.RANDOM: r"rand\w* normal uniform bernoulli (native_)?dropout multinomial exponential",
     K.VARIABLE: "Parameter Buffer",
     K.COPY: "clone detach alias lift_fresh contiguous",
-    K.REARRANGE: r"""view _unsafe_view reshape t transpose permute expand (un)?squeeze repeat flip
-        roll""",
-    K.PICK: r"""slice select index index_select gather embedding split\w* unbind as_strided tri[lu]
-        diagonal topk""",
-    K.JOIN: "cat stack constant_pad_nd (slice|select)_(backward|scatter) index_put scatter",
+    K.REARRANGE: r"""view(_as\w*)? _unsafe_view reshape\w* _reshape_alias t transpose permute
+        expand(_as)? (un)?squeeze (un)?flatten repeat flip roll numpy_T mT movedim swap\w+
+        pixel_(un)?shuffle""",
+    K.PICK: r"""slice select narrow index index_select masked_select gather take embedding
+        (unsafe_)?(split\w*|chunk) unbind as_strided unfold tri[lu] diagonal topk sort""",
+    K.JOIN: r"""cat stack (constant_)?pad(_nd)? (slice|select|diagonal)_(backward|scatter) scatter
+        index_(put|copy|fill) masked_scatter diag_embed""",
     K.SELECT: "where",
     K.FILL: "masked_fill",
-    K.CLAMP: "clamp(_min|_max)? maximum minimum nan_to_num relu hardtanh",
-    K.CAST: "_to_copy copy",
-    K.BOUNDED: "neg abs sign sgn tanh sigmoid sin cos atan erf floor ceil round softplus gelu silu",
+    K.CLAMP: "clamp(_min|_max)? clip maximum minimum fmax fmin nan_to_num relu6? hardtanh",
+    K.CAST: "_to_copy to type_as copy",
+    K.BOUNDED: """neg abs sign sgn tanh sigmoid sin cos atan erf floor ceil round softplus gelu silu
+        elu leaky_relu mish""",
     K.ADD: "add lerp",
     K.SUBTRACT: "r?sub",
     K.MULTIPLY: "mul square addcmul",
-    K.DIVIDE: "div remainder fmod floor_divide",
+    K.DIVIDE: "div true_divide addcdiv remainder fmod floor_divide",
     K.RECIPROCAL: "reciprocal",
     K.POWER: "pow",
     K.EXP: "exp exp2 expm1 sinh cosh",
@@ -164,18 +168,21 @@ _PYTORCH = {
     K.LOG1P: "log1p",
     K.SQRT: "sqrt",
     K.RSQRT: "rsqrt",
-    K.ARC: "asin acos atanh acosh logit",
-    K.SUM: "sum prod cumsum cumprod norm linalg_vector_norm",
-    K.MEAN: "mean var std nll_loss(2d)?_forward",
-    K.EXTREME: r"a?max a?min max_pool\w+",
-    K.MATMUL: "b?mm addmm baddbmm mv addmv dot matmul linear convolution(_backward)?",
-    K.NORMALIZE: r"native_(layer|batch|group)_norm _native_batch_norm\w*",
-    K.SOFTMAX: r"_(log_|safe_)?softmax logsumexp _scaled_dot_product\w*(?<!backward)",
-    K.COMPARE: r"eq ne [lg][te] logical_\w+ all any arg(max|min) equal nonzero",
+    K.ARC: "asin acos atanh acosh logit erfinv",
+    K.SUM: "sum prod cumsum cumprod norm linalg_vector_norm embedding_dense_backward",
+    K.MEAN: r"mean var std nll_loss(2d|_nd)?(_forward)?",
+    K.EXTREME: r"a?max a?min max_pool\dd(_with_indices)?",
+    K.MATMUL: r"""b?mm addmm baddbmm mv addmv dot matmul linear einsum convolution(_backward)?
+        conv(_transpose)?\dd""",
+    K.NORMALIZE: r"(native_|cudnn_)?(layer|batch|group|rms)_norm _native_batch_norm\w*",
+    K.SOFTMAX: r"_?(log_|safe_)?softmax logsumexp _?scaled_dot_product\w*(?<!backward)",
+    K.CROSS_ENTROPY: "cross_entropy_loss",
+    K.COMPARE: r"eq ne [lg][te] logical_\w+ all any arg(max|min|sort) equal nonzero",
     K.FINITE_TEST: "is(nan|inf|finite|neginf|posinf)",
     K.UNSCALE: "_amp_foreach_non_finite_check_and_unscale",
-    K.SHAPE: "(zeros|ones)(_like)? new_(zeros|ones) zero arange",
+    K.SHAPE: "(zeros|ones)(_like)? new_(zeros|ones) zero arange eye linspace",
 }
+_ALIAS = "Alias"  # The recorder's name for memory that several ops wrote.
 
 MOVES = frozenset({
     K.COPY, K.REARRANGE, K.PICK, K.JOIN, K.COLLECT, K.SELECT, K.FILL, K.SWITCH, K.MERGE,
@@ -208,6 +215,8 @@ CARRIES_NO_VALUE = frozenset({K.COMPARE, K.FINITE_TEST, K.SHAPE, K.HANDLE})
 
 _GRADIENT_NAME = re.compile(r"(^|[/:])gradient(_tape|s(_\d+)?)/|[bB]ackward")
 _FORWARD_NAME = re.compile(r"(.*[/:])?gradients(_\d+)?/(?P<forward>.+)_grad/[^/]+")
+_RECORDED_GRADIENT = re.compile(r"\.(backward|grad)/|^GradScaler/")
+_RECORDED_FORWARD = re.compile(r"(?P<forward>.+)\.backward/[^/]+")
 _GRADIENT_FUNCTIONS = ("gradient", "gradients", "imperative_grad")
 _DISCONTINUOUS = re.compile(
     r"(?i)sign|sgn|floor|ceil|round|trunc|histc|adam"
@@ -270,8 +279,20 @@ def is_pipeline_function(name: str) -> bool:
     return name.startswith("Dataset_")
 
 
+def is_named_exactly(op_type: str) -> bool:
+    """Whether the recorder named the op, so that its name says whose gradient it is, if any's."""
+    return "." in op_type or op_type in (_ALIAS, "Parameter", "Buffer")
+
+
+def scales_loss(op_name: str) -> bool:
+    """Whether its result only seeds the backward pass, and may overflow as gradients do."""
+    return op_name.startswith("GradScaler/mul")
+
+
 def is_gradient(op_name: str, op_type: str, functions: Iterable[str]) -> bool:
     """Going by how the frameworks name the ops that they add, and the functions that add them."""
+    if is_named_exactly(op_type):
+        return bool(_RECORDED_GRADIENT.search(op_name))
     if op_type.endswith("Grad") or _GRADIENT_NAME.search(op_name):
         return True
     return any(function in _GRADIENT_FUNCTIONS for function in functions)
@@ -279,7 +300,7 @@ def is_gradient(op_name: str, op_type: str, functions: Iterable[str]) -> bool:
 
 def forward_name(op_name: str) -> str | None:
     """The name of the op that a gradient belongs to, where its own name gives that away."""
-    match = _FORWARD_NAME.fullmatch(op_name)
+    match = _FORWARD_NAME.fullmatch(op_name) or _RECORDED_FORWARD.fullmatch(op_name)
     return match["forward"] if match else None
 
 
@@ -290,6 +311,8 @@ def data_operands(kind: Kind) -> slice:
 
 @cache
 def kind_of_op(op_type: str) -> Kind:
+    if op_type == _ALIAS:
+        return K.JOIN
     name = re.sub(r"^aten\.(_foreach_)?(.*?)_?$", r"\2", op_type)
     is_pytorch = name != op_type or name in _PYTORCH[K.VARIABLE].split()
     name = _FASTER_KERNEL.sub("", name)

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.cause.gradients import Gradients
-from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, MOVES, WRITES, Kind, kind_of_op
+from tfdbg_cli.analysis.dataflow import NO_ROW, Node
+from tfdbg_cli.analysis.op_kinds import (
+    CARRIES_NO_VALUE,
+    MOVES,
+    WRITES,
+    Kind,
+    kind_of_op,
+    scales_loss,
+)
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import Health, Role
 
@@ -24,6 +31,7 @@ class Way(Enum):
     TESTED = auto()  # By an op that asks whether it is finite.
     COMPARED = auto()
     DROPPED = auto()  # Nothing took it.
+    SPARE = auto()  # A gradient that nothing took, beside finite ones that were applied.
     PASSED_UNSEEN = auto()  # Perhaps to a function whose arguments the dump does not record.
 
 
@@ -46,6 +54,7 @@ class Fates:
     def __init__(self, part: Part) -> None:
         self._graph, self._calls = part.graph, part.derived(Calls)
         self._flow, self._gradients = self._calls.flow, part.derived(Gradients)
+        self._last_clean_write = cache(self._find_last_clean_write)
 
     def of(self, start: Node) -> list[Fate]:
         fates = [*self._own_fates(start), *self._follow(start)]
@@ -110,6 +119,8 @@ class Fates:
         if not calls.is_in_function(node):
             if self._is_by_product(node):
                 return Way.DROPPED
+            if self._is_spare_gradient(node):
+                return Way.SPARE
             is_a_number = self._flow.fact("ndim", start) <= 0
             return Way.RETURNED if is_a_number or not is_compared else None
         if calls.is_result(node) and not calls.is_in_control_flow(node):
@@ -122,20 +133,28 @@ class Fates:
         flow, kind = self._flow, self._flow.kind(node)
         if kind in (Kind.SWITCH, Kind.LOOP, Kind.BRANCH, Kind.STASH, Kind.UNINITIALIZED):
             return True
+        if scales_loss(flow.op_name(node)):
+            return True
         if not flow.names_its_edges(node) and kind in MOVES:
             return self._names_its_results
-        if flow.names_its_edges(node) and self._is_spare_gradient(node):
-            return True
         siblings = self._graph.outputs(flow.op_of(node.tensor))
         is_extra_output = kind not in MOVES and self._graph.tensor_slots[node.tensor] > 0
         return bool(is_extra_output) and any(map(flow.consuming_ops, siblings))
 
     def _is_spare_gradient(self, node: Node) -> bool:
-        """A tape also works out the slope for a constant, such as a temperature, and drops it."""
-        if self._flow.fact("size", node) > 1 or not self._gradients.is_backward(node):
+        """An eager tape works out the slopes for constants too, and drops them."""
+        flow = self._flow
+        if not (flow.names_its_edges(node) and self._gradients.is_backward(node)):
             return False
-        later = range(node.at, self._flow.step_at(node.at).stop)
-        return any(self._flow.kind(self._flow.node(row)) in WRITES for row in later)
+        return node.at < self._last_clean_write(flow.step_at(node.at).start)
+
+    def _find_last_clean_write(self, start: int) -> int:
+        """In the step that starts at a row. There is none if any write in it is bad."""
+        flow = self._flow
+        nodes = map(flow.node, range(start, flow.step_at(start).stop))
+        writes = [node for node in nodes if flow.kind(node) in WRITES]
+        is_spoilt = any(flow.is_bad(one) for w in writes for one in (w, *flow.operands(w)))
+        return writes[-1].row if writes and not is_spoilt else NO_ROW
 
     @cached_property
     def _names_its_results(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 
 from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind, forward_name, is_gradient
+from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind, forward_name, is_gradient, is_named_exactly
 from tfdbg_cli.model.part import Part
 
 _NEAREST = 24  # Ancestors of an eager op that are asked.
@@ -23,7 +23,7 @@ class Gradients:
     def is_backward(self, node: Node) -> bool:
         """Eager ops of one line may swap names from step to step, so there the inputs count too."""
         nodes = [node]
-        if self._flow.names_its_edges(node):
+        if self._flow.names_its_edges(node) and not is_named_exactly(self._flow.op_type(node)):
             nodes += itertools.islice(self._calls.ancestors(node), _NEAREST)
         return any(self._is_gradient_op(self._flow.op_of(one.tensor)) for one in nodes)
 
@@ -33,7 +33,13 @@ class Gradients:
         return is_gradient(graph.op_names[op], graph.op_types[op], functions)
 
     def forward_of(self, gradient: Node) -> Node | None:
-        """The partial function that a gradient is the slope of."""
+        """The partial function that a gradient is the slope of, or any op that its name gives."""
+        if is_named_exactly(self._flow.op_type(gradient)):
+            name = forward_name(self._flow.op_name(gradient))
+            named = (node for node in self._by_name(gradient) if self._flow.op_name(node) == name)
+            return min(
+                named, key=lambda node: self._part.graph.tensor_slots[node.tensor], default=None
+            )
         for node in itertools.chain(self._by_name(gradient), self._by_operands(gradient)):
             is_partial = node.is_recorded and self._flow.kind(node) in PARTIAL
             if is_partial and not self.is_backward(node):

@@ -8,7 +8,15 @@ from tfdbg_cli.analysis.cause.elements import Scene
 from tfdbg_cli.analysis.cause.findings import Operand
 from tfdbg_cli.analysis.cause.taints import NAN, VAGUE, Taint
 from tfdbg_cli.analysis.elements import Position
-from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, Kind, averages_over_targets
+from tfdbg_cli.analysis.op_kinds import (
+    INNOCENT,
+    MOVES,
+    PARTIAL,
+    READS,
+    Kind,
+    averages_over_targets,
+    is_watch,
+)
 from tfdbg_cli.model.rows import Row
 
 LARGEST = {"float16": "65,504", "bfloat16": "3.4e38", "float32": "3.4e38", "float64": "1.8e308"}
@@ -17,7 +25,7 @@ _FED_IN = "born here or fed in: "
 _GUARD_INPUT = "Keep its input in range: add a small epsilon, or clamp it."
 _GUARD_DIVISOR = "Keep the divisor away from 0: add a small epsilon, or handle the empty case."
 _CHECK_DATA = "Check the data where it is loaded, and drop or mend the bad elements."
-_GUARD_ROOT = "Add a small epsilon under the root."
+GUARD_ROOT = "Add a small epsilon under the root."
 
 # For each partial function: what NaN means, what Inf means, and the remedy.
 _DOMAINS = {
@@ -28,8 +36,8 @@ _DOMAINS = {
     ),
     Kind.LOG1P: ("log1p of less than -1", "log1p of -1, which is log of 0", _GUARD_INPUT),
     Kind.SQRT: ("square root of a negative number", None, "Clamp its input at 0, or just above."),
-    Kind.RSQRT: ("square root of a negative number", "1/sqrt(0)", _GUARD_ROOT),
-    Kind.SQRT_GRADIENT: ("0/0 in the gradient of sqrt", "the gradient of sqrt at 0", _GUARD_ROOT),
+    Kind.RSQRT: ("square root of a negative number", "1/sqrt(0)", GUARD_ROOT),
+    Kind.SQRT_GRADIENT: ("0/0 in the gradient of sqrt", "the gradient of sqrt at 0", GUARD_ROOT),
     Kind.RECIPROCAL: (None, "division by 0", _GUARD_DIVISOR),
     Kind.DIVIDE: ("0/0", "division by 0", _GUARD_DIVISOR),
     Kind.POWER: ("a negative number to a fractional power", "0 to a negative power", _GUARD_INPUT),
@@ -78,6 +86,8 @@ _BY_KIND = {
 def explain(taint: Taint, row: Row, scene: Scene) -> Explanation:
     if taint.masks:
         return _spoiled_mask(taint, scene.position)
+    if is_watch(row.op_type or ""):
+        return Explanation("it was already non-finite when the program had it watched", None)
     if row.op_type is None and row.step is None:
         return Explanation("it was saved so; the file does not say what it was made from", None)
     if row.op_type is None:
@@ -138,6 +148,8 @@ def _outside_domain(taint: Taint, row: Row, operands: list[Operand]) -> Explanat
         return Explanation("born inside this op", remedy)
     if taint.flavour != NAN and taint.kind in _POLES and operands:
         is_zero = _is_zero(operands[_POLES[taint.kind]])
+        if taint.kind is Kind.DIVIDE and len(operands) == 1 and "other" in row.arguments:
+            is_zero = row.arguments["other"] == 0  # The divisor is a plain number.
         if is_zero is None:
             return Explanation(f"probably {reason}; or else an overflow", remedy)
         if is_zero is False:

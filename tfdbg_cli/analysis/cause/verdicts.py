@@ -17,7 +17,7 @@ from tfdbg_cli.analysis.cause.taints import NEG_INF, VAGUE, Taint
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, SELECTS, TAKES_MASKS, Kind
 from tfdbg_cli.model.part import Part
-from tfdbg_cli.model.table import Health
+from tfdbg_cli.model.table import Health, Role
 
 # A loss scale of 65,536 that halves at every skipped step has fallen below 1 by then.
 MOST_SKIPPED_STEPS = 20
@@ -102,10 +102,14 @@ class Court:
             return Judgement(origin, Severity.WARNING, outcome)
         return None if is_near_damage else self._judge_contained(origin)
 
-    def _telling_first(self, damage: Damage) -> tuple[bool, int, bool]:
-        """The loss says more than the weights do."""
-        node = damage.taint.node
-        return not damage.is_sure, self._flow.fact("step", node), self._flow.fact("ndim", node) != 0
+    def _telling_first(self, damage: Damage) -> tuple[int, ...]:
+        """The loss says more than the weights do, and they more than an optimizer's moments."""
+        node, fact = damage.taint.node, self._flow.fact
+        is_moment = fact("role", node) == Role.STATE and (
+            self._flow.graph.tensor_variables[node.tensor]
+            not in self._flow.op_name(node).split("/")
+        )
+        return not damage.is_sure, fact("step", node), fact("ndim", node) != 0, is_moment
 
     def _judge_given(self, origin: Taint) -> Judgement:
         if taken := self._absorption(origin):
@@ -123,6 +127,9 @@ class Court:
         if test := ledger.ending(origin, Way.TESTED):
             outcome = "the program tests for it with {op}, and goes no further with it"
             return self._ended(origin, Severity.WARNING, outcome, test)
+        if ledger.ending(origin, Way.SPARE) and not origin.masks:
+            outcome = "it reaches only a gradient that is not applied"
+            return Judgement(origin, Severity.WARNING, outcome)
         if taken := self._absorption(origin):
             outcome = _ABSORBED.get(self._flow.kind(taken.fate.node), "{op} leaves it out")
             return self._ended(origin, Severity.HARMLESS, outcome, taken)

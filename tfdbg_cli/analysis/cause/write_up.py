@@ -12,7 +12,7 @@ from tfdbg_cli.analysis.cause.fates import Way
 from tfdbg_cli.analysis.cause.findings import IN_THE_BACKWARD, Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
-from tfdbg_cli.analysis.cause.reasons import LOST, THROUGH_WHERE, Explanation, explain
+from tfdbg_cli.analysis.cause.reasons import GUARD_ROOT, LOST, THROUGH_WHERE, Explanation, explain
 from tfdbg_cli.analysis.cause.sequels import Sequels
 from tfdbg_cli.analysis.cause.taints import VAGUE, Taint
 from tfdbg_cli.analysis.cause.trends import growth_before
@@ -128,6 +128,8 @@ class WriteUp:
         finding.related.append(Related("the backward of", row))
         finding.source = row.source or finding.source
         finding.reason = f"{IN_THE_BACKWARD} {row.op_type}: {finding.reason}"
+        if self._flow.kind(forward) is Kind.SQRT and row.health == "ok":
+            finding.remedy = GUARD_ROOT
         if self._is_discarded(forward):
             finding.reason += f", {THROUGH_WHERE.reason}"
             finding.remedy = THROUGH_WHERE.remedy

@@ -112,7 +112,8 @@ class Places:
         key = (schema, subject, self.optimizer)
         op = place.ops.get(key)
         if op is None:
-            prefix = [self.optimizer, subject] if subject else [place.path or self.optimizer]
+            agent = "GradScaler" if place.is_scaling else self.optimizer
+            prefix = [agent, subject] if subject else [place.path or agent]
             name = self._catalog.name("/".join(filter(None, (*prefix, schema.name))), place.site)
             stack, site = place.stack(self._catalog), (schema.type, place.site)
             op = place.ops[key] = self._catalog.op(name, schema.type, place.path, stack, site)

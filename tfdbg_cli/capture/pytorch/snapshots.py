@@ -61,8 +61,12 @@ class Snapshots:
         std = np.sqrt(np.add.reduceat(deviations * deviations, starts) / sizes)
         weights = np.concatenate([_WEIGHTS[:size] for size in sizes.tolist()])
         found = {
-            "min": low, "max": high, "mean": mean, "std": std,
-            "max_abs": np.maximum(-low, high), "norm": np.sqrt(sizes) * np.hypot(mean, std),
+            "min": low,
+            "max": high,
+            "mean": mean,
+            "std": std,
+            "max_abs": np.maximum(-low, high),
+            "norm": np.sqrt(sizes) * np.hypot(mean, std),
             "fingerprint": np.add.reduceat(values * weights, starts),
         }
         table = np.stack([found[name] for name in self._names], axis=1).tolist()
