@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.readers.helpers import field, framed, only, records_in, tensor_proto, varint
 from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.tensorflow.schema import parse
 from tfdbg_cli.readers.tensorflow.tensors import decode
 from tfdbg_cli.readers.v2.events import EventReader
@@ -58,7 +59,7 @@ def by_protobuf(path, kind):
 def by_templates(path, kind):
     damage = []
     reader = EventReader(kind, PartBuilder(), damage.append)
-    found = reader.read(str(path), path.stat().st_size, lambda _: None, 1)
+    found = reader.read(str(path), 0, path.stat().st_size, lambda _: None, Workers())
     assert damage == []
 
     def of(record, table, column):

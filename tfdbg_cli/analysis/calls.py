@@ -332,10 +332,15 @@ class Calls:
 
     def _index_activity(self, start: int) -> _Activity:
         scopes, call_rows = dict[int, list[int]](), []
-        for tensor, rows in self.flow.step_at(start).rows.items():
-            op = self.flow.op_of(tensor)
-            scopes.setdefault(self._graph.op_scopes[op], []).extend(rows)
-            if kind_of_op(self._graph.op_types[op]) is Kind.CALL:
+        step, op_scopes, op_types = (
+            self.flow.step_at(start),
+            self._graph.op_scopes,
+            self._graph.op_types,
+        )
+        ops = self._graph.tensor_ops[list(step.rows)].tolist()
+        for op, rows in zip(ops, step.rows.values(), strict=True):
+            scopes.setdefault(op_scopes[op], []).extend(rows)
+            if kind_of_op(op_types[op]) is Kind.CALL:
                 call_rows += rows
         return _Activity({scope: sorted(rows) for scope, rows in scopes.items()}, sorted(call_rows))
 

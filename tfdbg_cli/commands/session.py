@@ -17,8 +17,11 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.opening import open_dump
 from tfdbg_cli.store.atomic import appending, replacing
+from tfdbg_cli.store.listing import admitted
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from tfdbg_cli.live.job import LiveJob
     from tfdbg_cli.readers.following import Follower
 
@@ -33,11 +36,12 @@ class Session:
         *,
         cache: bool = True,
         jobs: int | None = None,
+        executor: Executor | None = None,
         follow: bool = False,
         timeout: float | None = None,
     ) -> None:
         """To `follow` is to expect the dump to grow, for `timeout` seconds or for ever."""
-        self.path = path
+        self.path = path and admitted(path)
         self.follow = follow
         self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         self._woken_at: float | None = None
@@ -45,7 +49,7 @@ class Session:
         self.job: LiveJob | None = None  # Under `listen`, the job that writes the dump.
         self.opened: Dump | None = None  # Set once a command has asked for `dump`.
         self.other: Dump | None = None  # The one that it was last compared with.
-        self._cache, self._jobs = cache, jobs
+        self._cache, self._jobs, self._executor = cache, jobs, executor
         self._reported: set[Problem] = set()
 
     @property
@@ -101,7 +105,7 @@ class Session:
         self._woken_at = time.monotonic()
 
     def open_other(self, path: str) -> Dump:
-        return open_dump(path, cache=self._cache, jobs=self._jobs)
+        return open_dump(path, cache=self._cache, jobs=self._jobs, executor=self._executor)
 
     @property
     def _dumps(self) -> list[Dump]:

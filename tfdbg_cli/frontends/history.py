@@ -6,6 +6,7 @@ import contextlib
 import os
 from functools import cached_property
 
+from tfdbg_cli.model.urls import without_credentials
 from tfdbg_cli.store.atomic import replacing
 
 PROMPT = "tfdbg> "
@@ -31,7 +32,7 @@ class History:
         return lines[-MOST_KEPT:]
 
     def add(self, line: str) -> None:
-        line = " ".join(line.strip().splitlines())
+        line = without_credentials(" ".join(line.strip().splitlines()))
         if line and [line] != self.lines[-1:]:
             self.lines.append(line)
             # Appending lets several debuggers share the file.

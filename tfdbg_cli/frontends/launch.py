@@ -25,6 +25,7 @@ class Launch:
     color: str
     no_cache: bool
     jobs: int | None
+    scheduler: str | None
     follow: bool
     timeout: float | None
     batch: str | None
@@ -58,13 +59,15 @@ class Launch:
     help="The full screen, or a line prompt.",
 )
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the index cache.")
-@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Use at most N threads.")
+@click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Use at most N cores.")
+@click.option("--scheduler", metavar="ADDRESS", help="Scan and measure on this Dask cluster.")
 @click.option("--dump_dir", metavar="DUMP", help="Another way to give DUMP.")
 @click.option("--version", is_flag=True, help="Show the version.")
 def launcher(**options: Any) -> None:
     """A terminal debugger for traced tensors.
 
-    DUMP is a dump's folder, any folder above dumps, or a file. With no command, it opens in a
+    DUMP is a dump's folder, any folder above dumps, or a file, as a path or as a URL such as
+    s3://BUCKET/PATH. With no command, it opens in a
     full-screen UI, or prints `info` if the output is not a terminal.
 
     `tfdbg-cli record -o DUMP -- python train.py` records a PyTorch or TensorFlow program.

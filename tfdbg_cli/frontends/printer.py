@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from tfdbg_cli.commands.interpreter import Outcome, output
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.progress import Advance, Watcher
+from tfdbg_cli.model.urls import without_credentials
 from tfdbg_cli.text.ansi import render
 from tfdbg_cli.text.rich import RichTextLines
 
@@ -81,7 +82,7 @@ class Printer:
         self.remark("ERROR: ", message, "bad")
 
     def remark(self, lead: str, message: str, style: str = "bold") -> None:
-        text = RichTextLines(lead + message, {0: [(0, len(lead), style)]})
+        text = RichTextLines(lead + without_credentials(message), {0: [(0, len(lead), style)]})
         sys.stderr.write(render(text, color=wants_color(self._color, sys.stderr)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfdbg_cli.model.dtypes import Array, is_exact
 from tfdbg_cli.model.graph import NO_OUTPUT
-from tfdbg_cli.model.names import SCOPE_SEPARATOR, printable, typeable
+from tfdbg_cli.model.names import SCOPE_SEPARATOR, all_typeable, printable, typeable
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import BAD_COUNTS, Columns
@@ -27,6 +27,10 @@ class Interned(dict[Key, int]):
     def __missing__(self, key: Key) -> int:
         self[key] = number = len(self)
         return number
+
+    def numbers(self, keys: Iterable[Key]) -> list[int]:
+        """Quicker than looking each up, where most are new."""
+        return [self.setdefault(key, len(self)) for key in keys]
 
     def __copy__(self) -> Interned[Key]:
         return Interned(self)
@@ -111,7 +115,7 @@ class GraphBuilder:
 
     def _display_names(self, recorded_ops: set[int]) -> list[str]:
         """Qualify names that collide. An op without rows never forces that on one with rows."""
-        names = list(map(typeable, self.names))
+        names = all_typeable(self.names)
         if len(set(self.scope_names)) < 2:
             return names
         scopes = [self.scope_names[scope] for scope in self.scopes]
@@ -200,7 +204,7 @@ class PartBuilder:
         count = count_of(columns)
         columns.setdefault("serial", np.arange(count, dtype=np.int32))
         if "iteration" not in columns and "step" in columns:
-            numbers = narrowed(np.array(list(map(Interned[str]().__getitem__, tensor_names))))
+            numbers = narrowed(np.array(Interned[str]().numbers(tensor_names)))
             columns["iteration"] = occurrences(numbers[columns["tensor"]], columns["step"])
         if "stored" in columns and "dtype" in columns:
             # Integers and strings hold no NaN, so there is no need to read them.

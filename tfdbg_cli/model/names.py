@@ -20,6 +20,12 @@ def typeable(name: str) -> str:
     return f"\\x{ord(name[0]):02x}{name[1:]}" if name.startswith(("-", "@")) else name
 
 
+def all_typeable(names: list[str]) -> list[str]:
+    joined = " " + " ".join(names)
+    is_plain = joined.isprintable() and " -" not in joined and " @" not in joined
+    return list(names if is_plain else map(typeable, names))
+
+
 def unqualified(name: str) -> str:
     return name.rpartition(SCOPE_SEPARATOR)[2]
 

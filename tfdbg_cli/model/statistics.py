@@ -62,13 +62,13 @@ def summarize(tensor: TensorView | Array | np.generic, *, thorough: bool = True)
 
 
 def summarize_blocks(blocks: Iterable[Array], *, thorough: bool = True) -> Summary:
-    measured = [measure(block[np.newaxis], thorough=thorough) for block in blocks if block.size]
+    measured = [_measure_block(block, thorough) for block in blocks if block.size]
     if not measured:
         return Summary(0, 0, 0, 0, 0, 0, 0)
     if len(measured) == 1:
-        only = {key: column.item() for key, column in measured[0].items()}
+        only = {key: n.item() if isinstance(n, np.generic) else n for key, n in measured[0].items()}
         return Summary(**{key: value for key, value in only.items() if value == value})  # Not NaN.
-    parts = {key: np.concatenate([one[key] for one in measured]) for key in measured[0]}
+    parts = {key: np.array([one[key] for one in measured]) for key in measured[0]}
     fields = {key: int(parts[key].sum()) for key in parts if key not in MOMENTS}
     finite = parts["size"] - parts["nan"] - parts["neg_inf"] - parts["pos_inf"]
     if not finite.any():
@@ -78,6 +78,14 @@ def summarize_blocks(blocks: Iterable[Array], *, thorough: bool = True) -> Summa
     if thorough:
         moments |= _pool(finite[finite > 0], known["mean"], known["std"])
     return Summary(**fields, **moments)
+
+
+def _measure_block(block: Array, thorough: bool) -> dict[str, Any]:
+    if not thorough and block.dtype.char in "fd":  # The usual case, in two calls that free the GIL.
+        low, high = float(np.minimum.reduce(block)), float(np.maximum.reduce(block))
+        if math.isfinite(low) and math.isfinite(high):
+            return {"size": block.size, **dict.fromkeys(BAD_COUNTS, 0), "min": low, "max": high}
+    return {key: one[0] for key, one in measure(block[np.newaxis], thorough=thorough).items()}
 
 
 def _pool(counts: Array, means: Array, stds: Array) -> dict[str, float]:

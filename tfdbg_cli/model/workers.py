@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import Enum
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tfdbg_cli.model import processes, progress
 from tfdbg_cli.model.errors import UserError
@@ -101,9 +101,17 @@ class Workers(NamedTuple):
         return None
 
 
+def map_requests(
+    work: Callable[[Item], Outcome], items: Sequence[Item], path: str
+) -> list[Outcome]:
+    """For work that is all waiting if `path` is a URL, and too quick to share if it is not."""
+    with Workers(folder=path).map(work, items, [0] * len(items), Load.ARRAYS) as outcomes:
+        return list(outcomes)
+
+
 class _Choice(NamedTuple):
     pool: AbstractContextManager[Executor]
-    run: Callable[..., object]
+    run: Callable[..., list[Any]]
     batch_seconds: float
 
 

@@ -17,6 +17,7 @@ from tfdbg_cli.model.workers import Workers, default_jobs
 from tfdbg_cli.readers.format import File, Format, Origin, Scanner, StartOver
 from tfdbg_cli.readers.opening import Files
 from tfdbg_cli.readers.search import NoDump, search
+from tfdbg_cli.store.listing import admitted
 
 # Finished folders are listed this rarely, for a file that came late.
 _SECONDS_BETWEEN_AUDITS = 60
@@ -30,7 +31,7 @@ class Follower:
     """
 
     def __init__(self, path: str, *, jobs: int | None = None) -> None:
-        self._path, self._workers = os.path.expanduser(path), Workers(jobs or default_jobs())
+        self._path, self._workers = admitted(path), Workers(jobs or default_jobs())
         # In the order in which they appeared, so that no id ever moves.
         self._writers: dict[tuple[str, str, str], _Writer] = {}
         self._dump: Dump | None = None

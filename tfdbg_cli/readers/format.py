@@ -11,19 +11,11 @@ from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
+from tfdbg_cli.store.listing import File as File
+from tfdbg_cli.store.listing import Tree
 
 if TYPE_CHECKING:
     from tfdbg_cli.model.growing import Reading
-
-
-class File(NamedTuple):
-    name: str  # Relative to the origin's folder.
-    size: int
-    version: int  # Changes whenever the file does, even if its size and mtime are put back.
-
-    @classmethod
-    def of(cls, name: str, status: os.stat_result) -> File:
-        return cls(name, status.st_size, hash(status.st_mtime_ns + status.st_ctime_ns))
 
 
 class Folder(NamedTuple):
@@ -31,13 +23,14 @@ class Folder(NamedTuple):
     relative: str  # To the path that the user gave; empty for that folder itself.
     files: list[str]
     folders: list[str]
+    tree: Tree
 
     @property
     def label(self) -> str:
         return self.relative or os.path.basename(os.path.abspath(self.path))
 
     def file(self, name: str) -> File:
-        return File.of(name, os.stat(os.path.join(self.path, name)))
+        return self.tree.file(self.path, name)
 
 
 class Origin(NamedTuple):

@@ -24,7 +24,8 @@ from tfdbg_cli.readers.format import Format, Origin
 from tfdbg_cli.readers.search import search
 from tfdbg_cli.store import blocks
 from tfdbg_cli.store.cache import CachedIndex, default_folder
-from tfdbg_cli.store.ranges import element_reader
+from tfdbg_cli.store.listing import admitted
+from tfdbg_cli.store.ranges import element_reader, reading_ahead
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -39,12 +40,12 @@ def open_dump(
     jobs: int | None = None,
     executor: Executor | None = None,
 ) -> Dump:
-    """Open a file, a dump's folder, or any folder above dumps. Raises UserError if there is none.
+    """Open a file, a dump's folder or any folder above dumps, by path or URL, or raise UserError.
 
     The index is kept in the user's cache folder unless `cache` is false. `jobs` is the most local
     cores to use. With an `executor`, files are scanned and values are measured there instead.
     """
-    path = os.path.expanduser(path)
+    path = admitted(path)
     workers = Workers(jobs or default_jobs(), executor).at(absolute(path))
     unlisted: list[Problem] = []
     found = search(path, unlisted)
@@ -86,7 +87,8 @@ class _Scan(NamedTuple):
         return _SECONDS_PER_PART + _SECONDS_PER_FILE * files + _SECONDS_PER_BYTE * self.size
 
     def run(self, workers: Workers) -> Entries:
-        return self.format.scan(self.origin, workers)
+        with reading_ahead(self.origin.folder, (file[:2] for file in self.origin.files)):
+            return self.format.scan(self.origin, workers)
 
     def encoded(self, workers: Workers) -> bytes:
         """Pickle would spell out the columns that are constant."""

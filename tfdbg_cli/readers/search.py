@@ -9,12 +9,14 @@ from tfdbg_cli.model import progress
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import natural_key
 from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.model.urls import absolute
 from tfdbg_cli.readers.arrays import Arrays
 from tfdbg_cli.readers.format import Folder, Format, Origin
 from tfdbg_cli.readers.recording import Recordings
 from tfdbg_cli.readers.tracer import TensorTracer
 from tfdbg_cli.readers.v1 import SessionDumps
 from tfdbg_cli.readers.v2 import DebugEvents
+from tfdbg_cli.store.listing import Tree, tree_at
 
 FORMATS: tuple[Format, ...] = (
     DebugEvents(),
@@ -40,8 +42,11 @@ def search(path: str, problems: list[Problem], passing: Collection[str] | None =
     Whoever follows a dump gives the folders to pass by, and gets only a glance at the others.
     """
     try:
-        path = _outside_owned_folders(path)
-        found = _in_folder(path, problems, passing) if os.path.isdir(path) else _around_file(path)
+        tree = tree_at(path)
+        is_folder = tree.is_folder(path)
+        if (outside := _outside_owned_folders(path)) != path:
+            path, is_folder = outside, True
+        found = _in_folder(tree, path, problems, passing) if is_folder else _around_file(tree, path)
     except OSError as error:
         failure = NoDump if isinstance(error, FileNotFoundError) else UserError
         raise failure(f"cannot open {error.filename or path}: {error.strerror}") from error
@@ -52,8 +57,11 @@ def search(path: str, problems: list[Problem], passing: Collection[str] | None =
     return found
 
 
-def _in_folder(path: str, problems: list[Problem], passing: Collection[str] | None) -> Found:
-    folders = list(_walk(path, problems, passing or ()))
+def _in_folder(
+    tree: Tree, path: str, problems: list[Problem], passing: Collection[str] | None
+) -> Found:
+    tree.expect_walk(path)
+    folders = list(_walk(tree, path, problems, passing or ()))
     found: Found = []
     for format in FORMATS:
         if not (found and format.is_last_resort):
@@ -62,11 +70,10 @@ def _in_folder(path: str, problems: list[Problem], passing: Collection[str] | No
     return found
 
 
-def _around_file(path: str) -> Found:
+def _around_file(tree: Tree, path: str) -> Found:
     """The parts that a file belongs to."""
-    os.stat(path)
     parent, name = os.path.split(path)
-    siblings = _list(parent or os.curdir, "")
+    siblings = _list(tree, parent or os.curdir, "")
     alone = siblings._replace(files=[name] if name in siblings.files else [], folders=[])
     return [
         (format, origin)
@@ -78,8 +85,7 @@ def _around_file(path: str) -> Found:
 
 def _outside_owned_folders(path: str) -> str:
     """For a path that points into the innards of a dump, that dump."""
-    os.stat(path)
-    head = os.path.abspath(path)
+    head = absolute(path)
     while (parent := os.path.dirname(head)) != head:
         if _is_owned(os.path.basename(head)):
             return parent
@@ -91,17 +97,18 @@ def _is_owned(name: str) -> bool:
     return any(format.owns_folder(name) for format in FORMATS)
 
 
-def _walk(top: str, problems: list[Problem], passing: Collection[str]) -> Iterator[Folder]:
+def _walk(
+    tree: Tree, top: str, problems: list[Problem], passing: Collection[str]
+) -> Iterator[Folder]:
     waiting, seen = [(top, "")], set()
     while waiting:
         progress.checkpoint()
         path, relative = waiting.pop()
         try:
-            status = os.stat(path)
-            if (status.st_dev, status.st_ino) in seen:  # A link has led back.
+            if (identity := tree.identity(path)) in seen:  # A link has led back.
                 continue
-            seen.add((status.st_dev, status.st_ino))
-            folder = _list(path, relative, passing)
+            seen.add(identity)
+            folder = _list(tree, path, relative, passing)
         except OSError as error:
             if not relative:
                 raise
@@ -117,11 +124,6 @@ def _walk(top: str, problems: list[Problem], passing: Collection[str]) -> Iterat
         ]
 
 
-def _list(path: str, relative: str, passing: Collection[str] = ()) -> Folder:
-    with os.scandir(path) as scan:
-        entries = [entry for entry in scan if entry.path not in passing]
-    entries.sort(key=lambda entry: natural_key(entry.name))
-    # A link that leads nowhere, or back to itself, is neither a file nor a folder.
-    entries = [entry for entry in entries if not entry.is_symlink() or os.path.exists(entry)]
-    files = [e.name for e in entries if e.is_file() and not e.name.startswith("._")]
-    return Folder(path, relative, files, [entry.name for entry in entries if entry.is_dir()])
+def _list(tree: Tree, path: str, relative: str, passing: Collection[str] = ()) -> Folder:
+    files, folders = (sorted(names, key=natural_key) for names in tree.children(path, passing))
+    return Folder(path, relative, [n for n in files if not n.startswith("._")], folders, tree)

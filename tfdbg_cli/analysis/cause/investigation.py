@@ -64,11 +64,11 @@ class Investigation:
     @cached_property
     def _worth_tracing(self) -> list[int]:
         """The first models. After those, only one with a row unlike any before it tells more."""
-        models = np.unique(self._models)
+        models = np.flatnonzero(np.bincount(self._models))  # np.unique would import numpy.ma.
         rows_before = np.cumsum(self._lengths[models]) - self._lengths[models]
         firsts = np.unique(self._looks, return_index=True)[1]
         novel = np.searchsorted(self._starts, firsts, "right") - 1
-        return list(np.union1d(models[rows_before < _FREELY_TRACED], novel).tolist())
+        return sorted({*models[rows_before < _FREELY_TRACED].tolist(), *novel.tolist()})
 
     def taints_of(self, row: int) -> list[Taint]:
         """For a row that was not traced, those of its like in its model, or else in its loop."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +27,7 @@ from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Rows
+from tfdbg_cli.model.urls import normalized
 
 Verdict = Literal["same", "different", "unknown"]
 
@@ -140,9 +140,14 @@ def compare_for(name: str, a: Dump, b: Dump, plan: Plan) -> Comparison:
     return compare(a, b, plan)
 
 
+def _is_one_file(dump: Dump) -> bool:
+    part = dump.parts[0]
+    return normalized(dump.path) in map(part.backing.path, part.files)
+
+
 def _file_names(a: Dump, b: Dump) -> list[Rename]:
     """Two files that are one array each were named by the user, and so need no name in common."""
-    if not all(len(dump) == 1 and os.path.isfile(dump.path) for dump in (a, b)):
+    if not all(len(dump) == 1 and _is_one_file(dump) for dump in (a, b)):
         return []
     own, theirs = a.rows[0].name, b.rows[0].name
     is_keyless = all(dump.rows[0].name in dump.parts[0].graph.scope_names for dump in (a, b))

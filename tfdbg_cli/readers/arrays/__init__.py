@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol, cast
 
-from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import natural_key
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.problems import Problem
@@ -16,7 +15,7 @@ from tfdbg_cli.model.table import RAW, Entries
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.store.ranges import read_starts
 
 # The module of this package that reads each kind of file.
 _MODULES = {
@@ -57,15 +56,20 @@ def _suffix(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def _is_wanted(path: str) -> bool:
+def is_array_file(name: str) -> bool:
+    return _suffix(name) in _MODULES
+
+
+def _wanted(top: str, names: list[str]) -> list[str]:
     """All sorts of files are named .bin, and one of another sort is no damage."""
-    if _suffix(path) != ".bin":
-        return _suffix(path) in _MODULES
-    try:
-        start = read_bytes(path, 0, 4)
-    except DamageError:
-        return True  # The scan reports it.
-    return not start or start.startswith(_TORCH_STARTS)
+    doubtful = [name for name in names if _suffix(name) == ".bin"]
+    starts = read_starts([os.path.join(top, name) for name in doubtful], 4)
+    others = {
+        name
+        for name, start in zip(doubtful, starts, strict=True)
+        if start and not start.startswith(_TORCH_STARTS)
+    }
+    return [name for name in names if name not in others]
 
 
 class Arrays(Format):
@@ -79,8 +83,9 @@ class Arrays(Format):
             os.path.join(folder.relative, name)
             for folder in folders
             for name in folder.files
-            if _is_wanted(os.path.join(folder.path, name))
+            if is_array_file(name)
         ]
+        names = _wanted(top.path, names)
         files = [top.file(name) for name in sorted(names, key=natural_key)]
         if len(files) == 1:
             return [Origin(top.path, names[0], files, names[0])]

@@ -10,6 +10,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import IO, cast
 
 import numpy as np
@@ -21,16 +22,19 @@ from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import summarize
 from tfdbg_cli.model.table import RAW
+from tfdbg_cli.model.urls import is_url
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import map_requests
 from tfdbg_cli.readers.arrays import Item
 from tfdbg_cli.readers.arrays.npy import LONGEST_HEADER, Header, read_header
 from tfdbg_cli.readers.format import File
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.store.ranges import open_stream, read_bytes
 
 # Magic, method, CRC, packed and unpacked size, and the lengths of the name and the extra field.
 _LOCAL_HEADER = struct.Struct("<4s4xH4xIIIHH")
 _LOCAL_MAGIC = b"PK\3\4"
 _ZIP64_SIZES = struct.Struct("<4xQQ")  # The extra field that NumPy gives every member.
+_METHODS = 1 << 16  # A piece is a compression method, plus a multiple that gives any unchecked CRC.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
 
 
@@ -51,19 +55,24 @@ def data_offset(path: str, member: zipfile.ZipInfo) -> int:
 
 
 def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
-    for member in _members(path, file, problems):
+    def read(member: zipfile.ZipInfo) -> Item | Problem:
         try:
-            if not member.filename.endswith("/"):
-                yield _read_item(path, member, file.size)
+            return _read_item(path, member, file.size)
         except DamageError as error:
-            offset = max(member.header_offset, 0)
-            problems.append(Problem(file.name, offset, f"{member.filename}: {error}"))
+            return Problem(file.name, max(member.header_offset, 0), f"{member.filename}: {error}")
+
+    members = [one for one in _members(path, file, problems) if not one.filename.endswith("/")]
+    for found in map_requests(read, members, path):
+        if isinstance(found, Problem):
+            problems.append(found)
+        else:
+            yield found
 
 
 def _members(path: str, file: File, problems: list[Problem]) -> list[zipfile.ZipInfo]:
     """The directory is at the end. If that is lost, each member's own header leads to the next."""
-    with contextlib.suppress(DamageError), as_damage(), zipfile.ZipFile(path) as archive:
-        listed = archive.infolist()
+    with contextlib.suppress(DamageError), as_damage(), open_stream(path) as stream:
+        listed = zipfile.ZipFile(stream).infolist()
         if len(listed) >= _announced_count(path, file.size):
             return listed
     members, offset = [], 0
@@ -101,7 +110,10 @@ def _local_header(path: str, offset: int) -> tuple[zipfile.ZipInfo, int]:
 
 
 def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
-    """Reads all of it, since only that checks its CRC, and measures it on the way."""
+    """Reads all of it, since only that checks its CRC, and measures it on the way.
+
+    On a server, that is left until the value is asked for.
+    """
     if member.file_size > _MOST_INFLATION * archive_size:
         raise DamageError(f"it claims {member.file_size:,} bytes, which the archive cannot hold")
     with as_damage():
@@ -110,31 +122,52 @@ def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
             raise DamageError(f"its own header calls it {local.filename}")
         with _open(path, start, member) as stream:
             header, view = _view(stream, member.file_size)
-            summary = summarize(view, thorough=False)
-            while stream.read(1 << 20):
-                progress.checkpoint()
+            summary = None if is_url(path) else summarize(view, thorough=False)
+            if summary:
+                _read_to_end(stream)
     key, piece = member.filename.removesuffix(".npy"), member.compress_type
     length = member.compress_size
     if piece == zipfile.ZIP_STORED:  # zipfile stops at the smaller, so only that has been checked.
         length = min(length, member.file_size)
-    if header.is_raw and piece == zipfile.ZIP_STORED:
+    if not summary:
+        piece += (member.CRC + 1) * _METHODS
+    elif header.is_raw and piece == zipfile.ZIP_STORED:
         start, piece = start + header.length, RAW
     return Item(key, header.dtype_name, header.shape, start, length, piece, summary)
 
 
+def _read_to_end(stream: IO[bytes]) -> None:
+    while stream.read(1 << 20):
+        progress.checkpoint()
+
+
 def decode(path: str, location: Location) -> TensorView:
-    """The piece is the compression method, so the directory need not be read again."""
-    member = zipfile.ZipInfo()
-    member.compress_type, member.compress_size = location.piece, location.length
-    # The scan has checked the size and the CRC. Without the attribute, zipfile will not seek.
-    member.file_size, member.CRC = 1 << 62, None  # type: ignore[assignment]
+    """The piece says how it is packed, so the directory need not be read again."""
     with as_damage():
+        if location.piece >= _METHODS:
+            _verify(path, location)
+        member = _member_at(location, None)
         return _view(_open(path, location.offset, member), member.file_size)[1]
+
+
+@lru_cache(1 << 10)
+def _verify(path: str, location: Location) -> None:
+    member = _member_at(location, location.piece // _METHODS - 1)
+    with _open(path, location.offset, member) as stream:
+        _read_to_end(stream)
+
+
+def _member_at(location: Location, checksum: int | None) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo()
+    member.compress_type, member.compress_size = location.piece % _METHODS, location.length
+    # The scan has checked the size. Without a CRC attribute, zipfile will not seek.
+    member.file_size, member.CRC = 1 << 62, checksum  # type: ignore[assignment]
+    return member
 
 
 def _open(path: str, start: int, member: zipfile.ZipInfo) -> IO[bytes]:
     """The file stays open for as long as the stream lives."""
-    file = open(path, "rb")  # noqa: SIM115
+    file = open_stream(path)
     try:
         file.seek(start)
         stream = zipfile.ZipExtFile(file, "r", member, close_fileobj=True)

@@ -6,11 +6,10 @@ Since PyTorch 1.6 these are the members of a zip archive. Before, they followed 
 from __future__ import annotations
 
 import io
-import os
 import sys
 import zipfile
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -21,13 +20,15 @@ from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.table import RAW
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import map_requests
 from tfdbg_cli.readers.arrays import Item
 from tfdbg_cli.readers.arrays.npz import as_damage, data_offset
 from tfdbg_cli.readers.arrays.pickles import describe
 from tfdbg_cli.readers.arrays.torch_objects import Contents, Opaque, Storage, Tensor
 from tfdbg_cli.readers.format import File
 from tfdbg_cli.readers.limits import checked_size
-from tfdbg_cli.store.ranges import element_reader, read_bytes
+from tfdbg_cli.store.listing import file_at
+from tfdbg_cli.store.ranges import element_reader, open_stream, read_bytes
 
 LONGEST_PICKLE = 1 << 30
 MOST_BROADCAST = 1 << 32  # Elements of a tensor that is larger than its storage.
@@ -69,7 +70,7 @@ def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
 
 def decode(path: str, location: Location) -> TensorView:
     with as_damage():
-        layout = _layout(path, File.of("", os.stat(path)))
+        layout = _layout(path, file_at(path)._replace(name=""))
     for _, found in layout.contents.found[location.piece :][:1]:
         if isinstance(found, Tensor) and found.shape == location.shape:
             return _view(path, layout, found)
@@ -106,18 +107,18 @@ def _check_bounds(view: TensorView, held: int) -> None:
 @lru_cache(maxsize=4)
 def _layout(path: str, state: File) -> _Layout:
     """The file's state is part of the cache's key."""
-    with as_damage(), open(path, "rb") as stream:
+    with as_damage(), open_stream(path) as stream:
         start = stream.read(len(_MEMBER))
         stream.seek(0)
         if start != _MEMBER:
             return _legacy_layout(stream)
-        if zipfile.is_zipfile(path):
-            return _zip_layout(path)
+        if zipfile.is_zipfile(stream):
+            return _zip_layout(path, stream)
         return _unfinished_layout(path, stream)
 
 
-def _zip_layout(path: str) -> _Layout:
-    with zipfile.ZipFile(path) as archive:
+def _zip_layout(path: str, stream: IO[bytes]) -> _Layout:
+    with zipfile.ZipFile(stream) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
         if "data.pkl" not in members:
             raise DamageError("not a torch.save file: the archive has no data.pkl")
@@ -128,7 +129,8 @@ def _zip_layout(path: str) -> _Layout:
     stored = {key: members[f"data/{key}"] for key in contents.storages if f"data/{key}" in members}
     if any(member.compress_type != zipfile.ZIP_STORED for member in stored.values()):
         raise DamageError("it was compressed after torch.save wrote it; repack it with `zip -0`")
-    extents = {key: (data_offset(path, member), member.file_size) for key, member in stored.items()}
+    offsets = map_requests(partial(data_offset, path), list(stored.values()), path)
+    extents = {key: (at, stored[key].file_size) for key, at in zip(stored, offsets, strict=True)}
     return _Layout(contents, extents, "big" if is_big else "little")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +15,7 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.store.blocks import Block
+from tfdbg_cli.store.listing import file_at
 from tfdbg_cli.store.recording import FILE_NAME
 
 
@@ -40,7 +40,7 @@ class Recordings(Format):
         raise AssertionError("a recording's values are all raw")
 
     def text(self, path: str, offset: int, length: int) -> list[str]:
-        text = Block(path, offset, os.path.getsize(path)).get("text")
+        text = Block(path, offset, file_at(path).size).get("text")
         if not isinstance(text, str):
             raise DamageError(f"{path} has no source text at byte {offset}")
         return text.removesuffix("\n").split("\n")

@@ -9,7 +9,8 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.tensors import decode, dtype_name, spec_of
 
-_COPY_PREFIX, _WATCH_PREFIX = "__copy_", "__dbg_"
+_COPY_PREFIX, _AWAITED_WATCH = "__copy_", "^__dbg_"
+_DEBUGGERS = (_COPY_PREFIX, "__dbg_")  # No name of the user's may start with an underscore.
 _TRANSFERS = {"_Send", "_Recv", "_HostSend", "_HostRecv"}
 _MOST_SHOWN = 16  # Elements of a constant among the attributes.
 
@@ -43,23 +44,24 @@ class Partition(NamedTuple):
 
 
 def read_partition(graph: Message) -> Partition:
-    kept, places = [], {}
-    originals: dict[str, str | None] = {}  # What an edge from one of the debugger's nodes was.
-    for place, node in enumerate(graph.nodes):
-        name = node.name
-        if name.startswith(_WATCH_PREFIX):
-            places[name], originals["^" + name] = place, None
-        elif name.startswith(_COPY_PREFIX) and node.op.startswith("Copy") and (on := node.inputs):
-            places[name], originals[name] = place, on[0]
-        else:
-            op = node.op
-            transfer = attributes_of(node).get("tensor_name") if op in _TRANSFERS else None
-            kept.append((name, op, node.inputs[:], transfer))
-    nodes = [
-        Node(name, op, tuple(filter(None, map(originals.get, inputs, inputs))), transfer)
-        for name, op, inputs, transfer in kept
-    ]
+    messages = graph.nodes
+    places = {node.name: place for place, node in enumerate(messages)}
+    nodes = []
+    for name in [name for name in places if not name.startswith(_DEBUGGERS)]:
+        node = messages[places.pop(name)]
+        inputs = [_original(one) for one in node.inputs[:] if not one.startswith(_AWAITED_WATCH)]
+        op = node.op
+        transfer = attributes_of(node).get("tensor_name") if op in _TRANSFERS else None
+        nodes.append(Node._make((name, op, tuple(inputs), transfer)))
     return Partition(tuple(nodes), Watches(graph, places))
+
+
+def _original(input: str) -> str:
+    """A watched tensor reaches its consumers through `__copy_NODE_SLOT`."""
+    if not input.startswith(_COPY_PREFIX):
+        return input
+    node, _, slot = input.removeprefix(_COPY_PREFIX).rpartition("_")
+    return node if slot == "0" else f"{node}:{slot}"
 
 
 def split_tensor_name(name: str) -> tuple[str, int]:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from fastcrc.crc32 import iscsi as crc32c
 
 from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.store.ranges import read_bytes
 
 HEADER, TRAILER = 12, 4
@@ -20,6 +23,7 @@ BAD_CHECKSUM = "a record fails its checksum and was skipped"
 
 _BLOCK_BYTES = 4 << 20
 _FIRST_READ = 1 << 12
+_NONE = np.empty(0, np.int64), np.empty(0, np.int64)
 _MASK_DELTA = 0xA282EAD8
 _HEADER = struct.Struct("<QI")
 # No message reaches 4 GB, so a length ends in four zeros, and its CRC is not all zeros.
@@ -97,6 +101,14 @@ def read_batches(
         yield _by_length(waiting, report)
 
 
+def starts_bulky(path: str, size: int) -> bool:
+    """Whether a bulky record is among the first few hundred kilobytes."""
+    first = islice(_stretches(path, size, lambda damage: None), 5)
+    with suppress(DamageError):
+        return any(isinstance(stretch, Bulky) for stretch in first)
+    return False
+
+
 class _Stretch(NamedTuple):
     """Whole records with sound headers, one after another in a block."""
 
@@ -111,7 +123,7 @@ def _stretches(path: str, size: int, report: Report, start: int = 0) -> Iterator
     position, wanted = start, _FIRST_READ
     while position < size:
         block = read_bytes(path, position, min(wanted, size - position))
-        starts, lengths = _walk(block)
+        starts, lengths = _NONE if (_sound_length(block) or 0) > BULKY else _walk(block)
         if len(starts):
             yield _Stretch(position, block, starts, lengths)
             used = int(starts[-1] + lengths[-1]) + HEADER + TRAILER
@@ -145,7 +157,7 @@ def _walk(block: bytes) -> tuple[Array, Array]:
     if position > len(block) and starts:
         starts.pop()
     if not starts:
-        return np.empty(0, np.int64), np.empty(0, np.int64)
+        return _NONE
     found = np.fromiter(starts, np.int64, len(starts))
     length, high, checksum = _rows(block, found, HEADER).view("<u4").T
     sound = (length <= BULKY) & (high == 0)

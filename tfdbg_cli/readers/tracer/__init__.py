@@ -11,8 +11,9 @@ from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
+from tfdbg_cli.readers.arrays import is_array_file
 from tfdbg_cli.readers.format import File, Folder, Format, Origin
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.store.ranges import read_bytes, read_starts
 
 COMPACT = re.compile(r"compact_trace\.([0-9]{1,6})")
 PRINTED = re.compile(r"trace\.all")
@@ -114,8 +115,10 @@ def _text_reports(folder: Folder) -> list[str]:
     ]
     names = [name for name in names if not name.startswith(_OTHER_DUMPS)]
     names.sort(key=lambda name: "report" not in name)
-    paths = (os.path.join(folder.path, name) for name in names[:_MOST_SNIFFED])
-    return [path for path in paths if _TEXT_REPORT.search(_read(path, 0, _REPORT_HEAD))]
+    names = [name for name in names if not is_array_file(name)]
+    paths = [os.path.join(folder.path, name) for name in names[:_MOST_SNIFFED]]
+    starts = zip(paths, read_starts(paths, _REPORT_HEAD), strict=True)
+    return [path for path, start in starts if _TEXT_REPORT.search(start or b"")]
 
 
 def _replicas(folder: Folder, name: str, reports: list[str]) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 from collections.abc import Iterator
 
@@ -12,6 +11,8 @@ import numpy as np
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.store.listing import file_at
+from tfdbg_cli.store.ranges import open_stream
 
 _BRACKETS_TO_SPACE = bytes.maketrans(b"[]", b"  ")
 _SPACE = re.compile(rb"\s")
@@ -21,7 +22,7 @@ _AT_ONCE = 1 << 20  # Bytes.
 def lines_of(path: str) -> Iterator[tuple[int, bytes]]:
     """Each line, with its offset and its line break."""
     try:
-        with open(path, "rb") as file, progress.task("Indexing", os.path.getsize(path)) as advance:
+        with open_stream(path) as file, progress.task("Indexing", file_at(path).size) as advance:
             offset = 0
             while lines := file.readlines(_AT_ONCE):
                 start = offset

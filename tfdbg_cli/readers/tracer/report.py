@@ -17,6 +17,7 @@ from tfdbg_cli.readers.tensorflow.graphs import Node, attributes_of, split_tenso
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tracer import PROTO_REPORT
 from tfdbg_cli.readers.tracer.lines import lines_of
+from tfdbg_cli.store.listing import file_at
 from tfdbg_cli.store.ranges import read_bytes
 
 REPORT_FILE = "report file"  # The entry that names it, for `ni -a`.
@@ -74,7 +75,7 @@ def read_report(path: str, name: str, problems: list[Problem]) -> Report:
 
 
 def _proto(path: str) -> Message:
-    return parse("TracerReport", read_bytes(path, 0, os.path.getsize(path)))
+    return parse("TracerReport", read_bytes(path, 0, file_at(path).size))
 
 
 def _fill_from_proto(report: Report, message: Message) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tfdbg_cli.model.part import Location, Part
 from tfdbg_cli.model.table import Entries
@@ -18,8 +18,7 @@ SIDECAR_PREFIX = "_tfdbg_listen_"
 _BESIDE_DEVICES = (METADATA_PREFIX, SIDECAR_PREFIX)
 _RUN_FOLDER = re.compile(r"run_\d+_\d+")
 FILES_AT_ONCE = 1024
-UNLISTED = -1  # As a file's size: this is a folder that could not be listed.
-UNOPENED = -2  # And this is one that is left for a Scanner to list.
+UNOPENED = -2  # As a file's size: this is a folder that is left for a Scanner to list.
 
 
 class SessionDumps(Format):
@@ -30,7 +29,7 @@ class SessionDumps(Format):
         return name.startswith(DEVICE_PREFIX)
 
     def find(self, folders: Sequence[Folder]) -> list[Origin]:
-        return self._origins(folders, files_below)
+        return self._origins(folders, folders[0].tree.files_below)
 
     def glance(self, folders: Sequence[Folder]) -> list[Origin]:
         return self._origins(folders, lambda root, device: [File(device, UNOPENED, 0)])
@@ -84,18 +83,3 @@ class SessionDumps(Format):
         from tfdbg_cli.readers.v1.graphs import attributes
 
         return attributes(part, op)
-
-
-def files_below(root: str, top: str, passing: Container[str] = ()) -> Iterator[File]:
-    waiting = [top]
-    while waiting:
-        folder = waiting.pop()
-        try:
-            for entry in os.scandir(os.path.join(root, folder)):
-                name = f"{folder}{os.sep}{entry.name}"
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(name)
-                elif name not in passing and entry.is_file():
-                    yield File.of(name, entry.stat())
-        except OSError:
-            yield File(folder, UNLISTED, 0)

@@ -26,6 +26,7 @@ from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.v1.reasons import muted_tensors
 from tfdbg_cli.readers.v1.runs import Run, device_name
 from tfdbg_cli.readers.v1.sidecars import Sidecars
+from tfdbg_cli.store.listing import file_at
 from tfdbg_cli.store.ranges import read_bytes
 
 GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
@@ -171,5 +172,5 @@ def attributes(part: Part, op: int) -> dict[str, str]:
     if file is None:
         return {}
     path, name = part.backing.path(file), unqualified(part.graph.op_names[op])
-    nodes = _graph_def(path, os.path.getsize(path)).nodes
+    nodes = _graph_def(path, file_at(path).size).nodes
     return next((attributes_of(node) for node in nodes if typeable(node.name) == name), {})

@@ -11,9 +11,10 @@ from tfdbg_cli.model.growing import GrowingTable, Reading
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.table import count_of
 from tfdbg_cli.readers.format import File, Origin, Scanner, StartOver
-from tfdbg_cli.readers.v1 import UNOPENED, files_below
+from tfdbg_cli.readers.v1 import UNOPENED
 from tfdbg_cli.readers.v1.runs import Run, sort_into_runs
 from tfdbg_cli.readers.v1.scan import Assembler, Batch, Renamed, read_batches
+from tfdbg_cli.store.listing import tree_at
 
 _OPEN_RUNS = 2
 
@@ -42,7 +43,7 @@ class GrowingRuns(Scanner):
         files: list[File] = []
         for file in origin.files:
             if file.size == UNOPENED:
-                files += files_below(origin.folder, file.name, self._names)
+                files += tree_at(origin.folder).files_below(origin.folder, file.name, self._names)
             elif file.name not in self._names:
                 files.append(file)
         files = [file for file in files if file not in self._damaged]

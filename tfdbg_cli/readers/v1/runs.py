@@ -14,8 +14,9 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.format import File, Origin
 from tfdbg_cli.readers.tensorflow.schema import parse
-from tfdbg_cli.readers.v1 import DEVICE_PREFIX, METADATA_PREFIX, UNLISTED
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.readers.v1 import DEVICE_PREFIX, METADATA_PREFIX
+from tfdbg_cli.store.listing import UNLISTED
+from tfdbg_cli.store.ranges import read_bytes, reading_ahead
 
 _METADATA = re.compile(METADATA_PREFIX + r"\w*_(\d{1,18})(-\d+)?")
 _GRAPH = re.compile(r"_tfdbg_graph_(hash\d+_)?(\d{1,18})(-\d+)?")
@@ -60,11 +61,13 @@ def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
         elif match := _GRAPH.fullmatch(rest):
             graphs[folder].append((int(match[2]), device, file))
     runs = []
-    for folder in {*metadata, *graphs, *tensors}:
-        own = [
-            _begin_run(origin, folder, stamped, problems) for stamped in sorted(metadata[folder])
-        ]
-        if not own:
+    with reading_ahead(origin.folder, (f[:2] for own in metadata.values() for _, _, f in own)):
+        begun = {
+            folder: [_begin_run(origin, folder, stamped, problems) for stamped in sorted(own)]
+            for folder, own in metadata.items()
+        }
+    for folder in sorted({*metadata, *graphs, *tensors}):
+        if not (own := begun.get(folder)):
             own = [Run(folder, min(graphs[folder] + tensors[folder])[0])]
             message = f"the {METADATA_PREFIX}* file is missing, so all files count as one step"
             problems.append(Problem(folder, None, message, False))

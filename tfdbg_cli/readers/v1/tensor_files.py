@@ -19,7 +19,7 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import carve, field_head
-from tfdbg_cli.store.ranges import FileBytes, read_bytes
+from tfdbg_cli.store.ranges import FileBytes, read_bytes, reading_ahead
 
 WHOLE, ELEMENT = 0, 1  # As a location's piece: the file's own tensor, or one inside a TensorList.
 SUMMARY_OPS = ("DebugNanCount", "DebugNumericSummary")
@@ -52,11 +52,12 @@ class Contents:
 def read_files(root: str, sizes: Mapping[str, int]) -> Contents:
     """A pure function of its files, so that any executor can run it. `root` ends in a separator."""
     reader = _Reader()
-    for place, (name, size) in enumerate(sizes.items()):
-        try:
-            reader.read(root + name, size)
-        except DamageError as error:
-            reader.contents.damage[place] = str(error)
+    with reading_ahead(root, sizes.items()):
+        for place, (name, size) in enumerate(sizes.items()):
+            try:
+                reader.read(root + name, size)
+            except DamageError as error:
+                reader.contents.damage[place] = str(error)
     return reader.finish()
 
 

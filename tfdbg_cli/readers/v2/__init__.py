@@ -14,7 +14,7 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.readers.tensorflow.wire import Rule, carve
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.store.ranges import read_starts
 
 PREFIX = "tfdbg_events."
 PROGRAM_FILES = ("source_files", "stack_frames", "graphs")
@@ -37,14 +37,24 @@ class DebugEvents(Format):
 
         return scan(origin, workers)
 
+    def is_divisible(self, origin: Origin) -> bool:
+        from tfdbg_cli.readers.tensorflow.records import starts_bulky
+
+        largest = max(origin.files, key=lambda file: file.size)
+        return largest.name.endswith(EVENT_FILES) and starts_bulky(
+            origin.path(largest.name), largest.size
+        )
+
     def scanner(self, workers: Workers) -> Scanner:
         from tfdbg_cli.readers.v2.growing import GrowingFileSet
 
         return GrowingFileSet(workers)
 
     def decode(self, path: str, location: Location) -> TensorView:
-        from tfdbg_cli.readers.v2.values import decode
+        from tfdbg_cli.readers.tensorflow.records import BULKY
+        from tfdbg_cli.readers.v2 import bulky, values
 
+        decode = bulky.decode if location.length > BULKY else values.decode
         return decode(path, location)
 
     def text(self, path: str, offset: int, length: int) -> list[str]:
@@ -60,8 +70,9 @@ def _origins(folder: Folder) -> Iterator[Origin]:
         if match := _NAME.fullmatch(name):
             sets[match[1]][match[2]] = folder.file(name)
     runs = defaultdict[object, list[str]](list)
-    for stem, files in sets.items():
-        runs[(len(sets) > 1 and _run_id(folder, files)) or stem].append(stem)
+    ids = _run_ids(folder, sets) if len(sets) > 1 else {}
+    for stem in sets:
+        runs[ids.get(stem) or stem].append(stem)
     for stems in runs.values():
         label = stems[0].removeprefix(PREFIX)
         label = folder.label if len(runs) == 1 else "/".join(filter(None, (folder.relative, label)))
@@ -79,11 +90,13 @@ def _has_program(files: _BySuffix) -> bool:
     return "graphs" in files and files["graphs"].size > 0
 
 
-def _run_id(folder: Folder, files: _BySuffix) -> bytes | None:
-    """Read without the protobuf library, whose import would slow every start."""
-    if "metadata" in files:
+def _run_ids(folder: Folder, sets: dict[str, _BySuffix]) -> dict[str, bytes]:
+    """By stem. Read without the protobuf library, whose import would slow every start."""
+    stems, ids = [stem for stem, files in sets.items() if "metadata" in files], {}
+    starts = read_starts([f"{folder.path}/{stem}.metadata" for stem in stems], 1 << 12)
+    for stem, start in zip(stems, starts, strict=True):
         with contextlib.suppress(DamageError):
-            payload = read_bytes(f"{folder.path}/{files['metadata'].name}", 0, 1 << 12)[12:-4]
-            for cut in carve(payload, {3: {3: Rule.CUT}}).cuts:
-                return payload[cut.start : cut.stop]
-    return None
+            payload = (start or b"")[12:-4]
+            for cut in carve(payload, {3: {3: Rule.CUT}}).cuts[:1]:
+                ids[stem] = payload[cut.start : cut.stop]
+    return ids

@@ -1,9 +1,13 @@
-"""Records too large to hold. One pass over each both verifies it and measures its values."""
+"""Records too large to hold. One pass over each both verifies it and measures its values.
+
+On a server that would download the dump, so there each waits until its value is asked for.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +15,12 @@ from fastcrc.crc32 import iscsi as crc32c
 
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.progress import Advance
 from tfdbg_cli.model.statistics import Columns, Summary, summarize_blocks
 from tfdbg_cli.model.table import Depth, from_records
+from tfdbg_cli.model.urls import is_url
+from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import Load, Workers
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.records import (
@@ -27,11 +34,12 @@ from tfdbg_cli.readers.tensorflow.records import (
 )
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, carve
+from tfdbg_cli.readers.v2 import values
 from tfdbg_cli.readers.v2.templates import Group, Templates
 from tfdbg_cli.readers.v2.values import Measure, Mode, mode_of, tensors_in, value_cuts
-from tfdbg_cli.store.ranges import FileBytes, read_array
+from tfdbg_cli.store.ranges import FileBytes, element_reader, read_array, read_bytes
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES, _PAGE = 1 << 20, 1 << 22
 _SECONDS_PER_BYTE = 2e-10
 _LAYOUTS_TRIED = 4
 _BYTE = np.dtype(np.uint8)
@@ -75,9 +83,8 @@ def _as_group(streamed: list[_Streamed], templates: Templates) -> tuple[Group, M
         return np.frombuffer(joined, np.uint8).reshape(len(streamed), -1)
 
     def measure(cut: Cut) -> Columns:
-        return from_records(
-            {**vars(one.summaries[cut]), "depth": Depth.EXTREMES} for one in streamed
-        )
+        summaries = [one.summaries[cut] for one in streamed if one.summaries]
+        return from_records({**vars(one), "depth": Depth.EXTREMES} for one in summaries)
 
     offsets = np.array([one.record.offset for one in streamed])
     numbers = np.full(len(streamed), templates.number(streamed[0].remainder), np.int32)
@@ -111,6 +118,14 @@ class _Streamer:
             blueprint = self._blueprint(record, data)
         except DamageError as error:
             raise DamageError(f"{error}; the record was skipped") from error
+        fields = {cut: data[cut.start : cut.stop] for cut in blueprint.others}
+        is_put_off = is_url(self._path) and len(fields) < len(blueprint.cuts)
+        summaries = {} if is_put_off else self._verify_and_measure(record, data, blueprint)
+        return _Streamed(record, blueprint.remainder, blueprint.cuts, fields, summaries)
+
+    def _verify_and_measure(
+        self, record: Bulky, data: FileBytes, blueprint: _Blueprint
+    ) -> dict[Cut, Summary]:
         checksum = 0
 
         def pass_over(start: int, stop: int) -> None:
@@ -134,8 +149,7 @@ class _Streamer:
         pass_over(position, record.length)
         if not holds_checksum(checksum, data[record.length :]):
             raise DamageError(BAD_CHECKSUM)
-        fields = {cut: data[cut.start : cut.stop] for cut in blueprint.others}
-        return _Streamed(record, blueprint.remainder, blueprint.cuts, fields, summaries)
+        return summaries
 
     def _blueprint(self, record: Bulky, data: FileBytes) -> _Blueprint:
         known = self._blueprints[record.length]
@@ -149,6 +163,28 @@ class _Streamer:
         blueprint = _Blueprint(remainder, found, _raw_arrays(event, found), others)
         known.setdefault(tuple(found), {})[_between(found, data, record.length)] = blueprint
         return blueprint
+
+
+def decode(path: str, location: Location) -> TensorView:
+    """A value that goes by its whole record, which is verified first."""
+    return _verified(path, location, read_bytes(path, location.offset + location.length, TRAILER))
+
+
+@lru_cache(4)
+def _verified(path: str, location: Location, trailer: bytes) -> TensorView:
+    data, checksum = FileBytes(path, location.offset, location.length, page=_PAGE), 0
+    for position in range(0, len(data), _PAGE):
+        checksum = crc32c(data[position : position + _PAGE], checksum)
+    if not holds_checksum(checksum, trailer):
+        raise DamageError("the record that holds the value fails its checksum")
+    if len(data) <= _PAGE:
+        return values.decode_record(path, data[:], location.piece)
+    remainder, cuts, _ = carve(FileBytes(path, location.offset, location.length), values.PLAN)
+    for cut, dtype in _raw_arrays(parse("DebugEvent", remainder), cuts).items():
+        if cut.owner == location.piece:
+            elements = element_reader(path, location.offset + cut.start, dtype)
+            return TensorView.row_major(elements, dtype, location.shape)
+    return values.decode(path, location)
 
 
 def _between(cuts: Sequence[Cut], data: FileBytes, length: int) -> bytes:

@@ -23,17 +23,10 @@ from tfdbg_cli.readers.tensorflow.records import (
     read_batches,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message
-from tfdbg_cli.readers.tensorflow.tensors import VALUES_CUT
-from tfdbg_cli.readers.tensorflow.wire import Plan, Rule
 from tfdbg_cli.readers.v2 import values
 from tfdbg_cli.readers.v2.templates import Group, Templates, unpack_varints
 
 _TIME, _INPUT_IDS, _OUTPUT_IDS = (1,), (9, 4), (9, 5)
-_PLAN: Plan = {
-    1: Rule.CUT,
-    9: {2: Rule.PIN, 4: Rule.CUT, 5: Rule.CUT, 6: Rule.PIN, 7: VALUES_CUT},
-    10: {4: Rule.PIN, 5: VALUES_CUT},
-}
 
 
 @dataclass
@@ -79,7 +72,7 @@ class EventReader:
 
     def __init__(self, kind: str, builder: PartBuilder, report: Report) -> None:
         self._kind, self._builder, self._report = kind, builder, report
-        self._templates = Templates(_PLAN)
+        self._templates = Templates(values.PLAN)
         self._blocks: _Chunks = {}
 
     def read(self, path: str, start: int, size: int, advance: Advance, workers: Workers) -> Events:

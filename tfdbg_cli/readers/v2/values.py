@@ -17,7 +17,8 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.limits import MOST_AXES
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import Cut
+from tfdbg_cli.readers.tensorflow.tensors import VALUES_CUT
+from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, Rule
 from tfdbg_cli.readers.v2.templates import Group
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -50,7 +51,14 @@ _SLOTS: dict[int, tuple[str | None, ...]] = {
 }
 _KEPT_DIMENSIONS = 6
 
-Measure = Callable[[Cut], Columns]
+# What differs between the records of one op: the time, the ids and the values.
+PLAN: Plan = {
+    1: Rule.CUT,
+    9: {2: Rule.PIN, 4: Rule.CUT, 5: Rule.CUT, 6: Rule.PIN, 7: VALUES_CUT},
+    10: {4: Rule.PIN, 5: VALUES_CUT},
+}
+
+Measure = Callable[[Cut], Columns]  # Empty if the record has not been read.
 
 
 def tensors_in(event: Message) -> list[Message]:
@@ -137,15 +145,21 @@ def _full_value(
     columns = {name: np.array(value) for name, value in same.items()}
     if cut is None or not spec.size:
         return {**columns, "offset": group.offsets}
+    if measured is None:
+        known = as_stored(measure(_elements(group, cut, spec)), Depth.THOROUGH)
+    elif not (known := measured(cut)):
+        return {**columns, "offset": group.offsets}
     columns |= {"piece": np.array(RAW), "length": np.array(cut.stop - cut.start)}
     columns["offset"] = group.offsets + cut.start
-    if measured:
-        return columns | measured(cut)
-    return columns | as_stored(measure(_elements(group, cut, spec)), Depth.THOROUGH)
+    return columns | known
 
 
 def decode(path: str, location: Location) -> TensorView:
-    stored = tensors_in(parse("DebugEvent", read_bytes(path, location.offset, location.length)))
-    if location.piece >= len(stored):
+    return decode_record(path, read_bytes(path, location.offset, location.length), location.piece)
+
+
+def decode_record(path: str, payload: bytes, piece: int) -> TensorView:
+    stored = tensors_in(parse("DebugEvent", payload))
+    if piece >= len(stored):
         raise DamageError(f"{path} has changed since it was indexed")
-    return tensors.view_of(stored[location.piece])
+    return tensors.view_of(stored[piece])
