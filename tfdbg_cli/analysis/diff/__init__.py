@@ -6,5 +6,5 @@ gaps         how far apart two tensors are, from their `elements` or what was `r
 rounding     how far apart rounding alone could have put them
 judging      whether each pair agrees
 blame        which difference is real and came first; `causes` says what kind it is
-comparison   all of that, step by step
+steps        all of that, step by step; `comparison` gives the verdict
 """

@@ -2,129 +2,172 @@
 
 from __future__ import annotations
 
+from collections import deque
+from typing import NamedTuple
+
 import numpy as np
 
-from tfdbg_cli.analysis.diff.gaps import Basis
+from tfdbg_cli.analysis.diff.gaps import Basis, best_error
 from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, Kind
 from tfdbg_cli.model.table import Role
 
 _MOST_SWAMPED = 0.1  # A few tensors are only noise, as is a gradient that is 0 in theory.
+_MOST_UNSEEN = 24  # Ancestors.
+_BLUR = 0.01  # A fingerprint gives less than this share of the true error once in a hundred.
 
 
-def first_difference(matching: Matching) -> int:
-    """The pair to blame, or NONE. Those before it that prove to be mispaired are marked so."""
-    standings = matching.standings
-    stand_ins = np.flatnonzero(matching.pairs.is_stand_in & np.isin(standings, AGREEING))
-    vouched = [set(places[stand_ins].tolist()) for places in matching.pairs[:2]]
-    for pair in np.flatnonzero(standings == Standing.DIFFERENT).tolist():
-        while standings[pair] == Standing.DIFFERENT:
-            origin = _origin(matching, pair)
-            mispaired = _undone_with(matching, origin, vouched)
-            if not mispaired:
-                return _unseen_cause(matching, origin)
-            standings[mispaired] = Standing.MISPAIRED
-    return _first_swamped(matching)
+class _Wake(NamedTuple):
+    """What became of a difference downstream."""
+
+    pairs: list[int]  # Those that differ.
+    lasts: bool = False  # It reaches something that the program keeps or returns.
+    fades: bool = False  # It vanishes in an op that is the same in both runs.
+    is_undone: bool = False  # It vanishes where the runs do different things again.
 
 
-def _origin(matching: Matching, pair: int) -> int:
-    """Rows are not always recorded in the order of cause and effect."""
-    seen, standings = {NONE, pair}, matching.standings
-    while True:
-        inputs = set(matching.input_pairs(pair)) - seen
-        earlier = [each for each in inputs if standings[each] == standings[pair]]
-        if not earlier:
-            return pair
-        seen.add(pair := min(earlier))
+class Blame:
+    """Marks the pairs that prove to be mispaired, and finds two others, each of which may be NONE.
 
-
-def _undone_with(matching: Matching, start: int, vouched: list[set[int]]) -> list[int]:
-    """If an edit made this difference and other edits undo it, every pair that it reaches.
-
-    So `(a + b) + c` is `a + (b + c)`, although the first sums differ. A difference that merely
-    fades in code that is the same on both sides is still a difference. `vouched` has the places
-    that agree with some other tensor than their partner. Pairs that were only guessed are taken
-    back too, unless a pair that is sure bears them out.
+    `first` is the difference to blame. `absorbed` is the first NaN or Inf of one run that left no
+    trace, as an overflow into `tanh` does; it must not hide a later difference that matters.
     """
-    if _is_needless(matching, start):
-        return [start]
-    if not (matching.is_edited(start) or matching.is_guess(start)):
-        return []
-    reached, is_undone = set[int](), False
-    waiting = [(side, matching.place(side, start), start) for side in SIDES]
-    seen = {(side, place) for side, place, _ in waiting}
-    while waiting:
-        side, place, pair = waiting.pop()
-        users = _users(matching, side, place)
-        if is_different := _is(matching, pair, Standing.DIFFERENT):
-            reached.add(pair)
-            is_end = not (users or place in vouched[side] or matching.sides[side].slot(place))
-            if (is_end and not matching.is_guess(pair)) or matching.pairs.is_outcome[pair]:
-                return []
-        is_undone |= place in vouched[side]
-        for user in () if place in vouched[side] else users:
-            user_pair = matching.pair_at(side, user)
-            if _is(matching, user_pair, *AGREEING):
-                if is_different and not (matching.is_edited(user_pair) or matching.is_guess(pair)):
-                    return []
-                is_undone = True
-            elif (side, user) not in seen:
-                seen.add((side, user))
-                waiting.append((side, user, user_pair))
-    return sorted(reached) if is_undone or all(map(matching.is_guess, reached)) else []
 
+    def __init__(self, matching: Matching) -> None:
+        self._matching, self._standings = matching, matching.standings
+        agreeing = np.flatnonzero(matching.pairs.is_stand_in & np.isin(self._standings, AGREEING))
+        # The places that agree with some other tensor than their partner.
+        self._vouched = [set(matching.pairs[side][agreeing].tolist()) for side in SIDES]
+        self._harmless = set[int]()
+        self.absorbed = NONE
+        self.first = self._first_different()
+        if self.first == NONE:
+            self.first = self._first_swamped()
 
-def _is_needless(matching: Matching, pair: int) -> bool:
-    """Whether it is a stand-in for two tensors that both have a better partner, or two copies of
-    unlike things, whose consumers will show whether that matters."""
-    ends = matching.ends(pair)
-    if matching.pairs.is_stand_in[pair]:
-        own = (matching.pair_at(side, place) for side, (_, place) in enumerate(ends))
-        return all(_is(matching, each, *AGREEING) for each in own)
-    are_copies = all(stretch.is_copy(place) and stretch.consumers[place] for stretch, place in ends)
-    return are_copies and not matching.has_same_inputs(pair)
-
-
-def _users(matching: Matching, side: int, place: int) -> list[int]:
-    """An op that takes only the shape agrees whatever the value is, which proves nothing."""
-    stretch = matching.sides[side]
-    return [
-        user
-        for user in stretch.consumers[place]
-        if stretch.kind(user) not in CARRIES_NO_VALUE
-        or _is(matching, matching.pair_at(side, user), Standing.DIFFERENT)
-    ]
-
-
-def _unseen_cause(matching: Matching, pair: int) -> int:
-    """No statistic shows another order, so a changed view is first seen in the op that takes it."""
-    waiting, seen = [] if matching.is_edited(pair) else [pair], {NONE}
-    while waiting:
-        for each in sorted(set(matching.input_pairs(waiting.pop())) - seen):
-            seen.add(each)
-            stretch, place = matching.ends(each)[A]
-            if (
-                stretch.kind(place) is Kind.REARRANGE
-                and matching.gaps["basis"][each] < Basis.FINGERPRINT
-            ):
-                if matching.is_edited(each):
-                    return each
-                waiting.append(each)
-    return pair
-
-
-def _first_swamped(matching: Matching) -> int:
-    """Rounding is a real difference once it has swamped a result, or much of the step."""
-    swamped = np.flatnonzero(matching.standings == Standing.SWAMPED)
-    if not len(swamped):
+    def _first_different(self) -> int:
+        for pair in np.flatnonzero(self._standings == Standing.DIFFERENT).tolist():
+            while self._is(pair, Standing.DIFFERENT) and pair not in self._harmless:
+                origin = self._origin(pair)
+                if not self._explain_away(origin):
+                    return self._unseen_cause(origin)
         return NONE
-    results = np.flatnonzero(matching.sides[A].rows(matching.pairs.a).column("role") == Role.RESULT)
-    lost = np.intersect1d(swamped, results if len(results) else [len(matching.gaps) - 1])
-    if len(lost):
-        return _origin(matching, int(lost[0]))
-    return int(swamped[0]) if len(swamped) > _MOST_SWAMPED * len(matching.gaps) else NONE
 
+    def _origin(self, pair: int) -> int:
+        """Rows are not always recorded in the order of cause and effect."""
+        seen, standing = {NONE, pair}, self._standings[pair]
+        while standing == Standing.SWAMPED or not self._matching.is_edited(pair):
+            inputs = set(self._matching.input_pairs(pair)) - seen - self._harmless
+            if not (earlier := [each for each in inputs if self._standings[each] == standing]):
+                break
+            seen.add(pair := min(earlier))
+        return pair
 
-def _is(matching: Matching, pair: int, *standings: Standing) -> bool:
-    return pair != NONE and matching.standings[pair] in standings
+    def _explain_away(self, pair: int) -> bool:
+        """A difference that one edit makes and another undoes is none: `(a + b) + c` is
+        `a + (b + c)`. One that merely fades in unchanged code is still a difference. Pairs that
+        were only guessed are taken back, unless a pair that is sure bears them out."""
+        matching = self._matching
+        if self._is_needless(pair):
+            self._standings[pair] = Standing.MISPAIRED
+            return True
+        is_doubtful = matching.is_edited(pair) or matching.is_guess(pair)
+        if not (is_doubtful or matching.gaps["not_finite"][pair]):
+            return False
+        wake = self._wake_of(pair)
+        if wake.lasts:
+            return False
+        if not is_doubtful:
+            self._harmless.update(wake.pairs)
+            self.absorbed = pair if self.absorbed == NONE else self.absorbed
+            return True
+        if wake.fades or not (wake.is_undone or all(map(matching.is_guess, wake.pairs))):
+            return False
+        self._standings[wake.pairs] = Standing.MISPAIRED
+        return True
+
+    def _is_needless(self, pair: int) -> bool:
+        """Whether it is a stand-in for two tensors that both have a better partner, or two copies
+        of unlike things, whose consumers will show whether that matters."""
+        matching, ends = self._matching, self._matching.ends(pair)
+        if matching.pairs.is_stand_in[pair]:
+            own = (matching.pair_at(side, matching.place(side, pair)) for side in SIDES)
+            return all(self._is(each, *AGREEING) for each in own)
+        are_copies = all(side.is_copy(place) and side.consumers[place] for side, place in ends)
+        return are_copies and not matching.has_same_inputs(pair)
+
+    def _wake_of(self, start: int) -> _Wake:
+        matching, reached, fades, is_undone = self._matching, set[int](), False, False
+        waiting = [(side, matching.place(side, start), start) for side in SIDES]
+        seen = {(side, place) for side, place, _ in waiting}
+        while waiting:
+            side, place, pair = waiting.pop()
+            is_vouched = place in self._vouched[side]
+            users = [] if is_vouched else self._users(side, place)
+            is_undone |= is_vouched
+            if self._is(pair, Standing.DIFFERENT):
+                reached.add(pair)
+                is_end = not (users or is_vouched or matching.sides[side].slot(place))
+                if matching.pairs.is_outcome[pair] or (is_end and not matching.is_guess(pair)):
+                    return _Wake([], lasts=True)
+            for user in users:
+                user_pair = matching.pair_at(side, user)
+                if not self._is(user_pair, *AGREEING):
+                    waiting += [(side, user, user_pair)] * ((side, user) not in seen)
+                    seen.add((side, user))
+                elif pair == NONE or matching.is_guess(pair) or self._may_undo(user_pair):
+                    is_undone = True
+                else:
+                    fades = True
+        return _Wake(sorted(reached), fades=fades, is_undone=is_undone)
+
+    def _users(self, side: int, place: int) -> list[int]:
+        """An op that takes only the shape agrees whatever the value is, which proves nothing."""
+        stretch = self._matching.sides[side]
+        return [
+            user
+            for user in stretch.consumers[place]
+            if stretch.kind(user) not in CARRIES_NO_VALUE
+            or self._is(self._matching.pair_at(side, user), Standing.DIFFERENT)
+        ]
+
+    def _may_undo(self, pair: int) -> bool:
+        """It takes another edit, two differences that meet, or the end of a loss's scaling."""
+        matching = self._matching
+        inputs = set(matching.input_pairs(pair))
+        differing = sum(self._is(each, Standing.DIFFERENT) for each in inputs)
+        is_unscaling = matching.sides[A].kind(matching.place(A, pair)) is Kind.UNSCALE
+        return differing > 1 or is_unscaling or matching.is_edited(pair)
+
+    def _unseen_cause(self, pair: int) -> int:
+        """An edit that statistics missed, if the op that shows the difference is itself unchanged.
+
+        No statistic shows another order of the elements, and a fingerprint may be small by chance.
+        """
+        matching, error = self._matching, best_error(self._matching.gaps[pair])
+        waiting, seen = deque([] if matching.is_edited(pair) else [pair]), {NONE}
+        while waiting and len(seen) < _MOST_UNSEEN:
+            for each in sorted(set(matching.input_pairs(waiting.popleft())) - seen):
+                seen.add(each)
+                basis = matching.gaps["basis"][each]
+                is_blurred = basis == Basis.FINGERPRINT and matching.limits[each] > _BLUR * error
+                if is_blurred or basis == Basis.STATISTICS:
+                    if matching.is_edited(each):
+                        return each
+                    waiting.append(each)
+        return pair
+
+    def _first_swamped(self) -> int:
+        """Rounding is a real difference once it has swamped a result, or much of the step."""
+        matching, swamped = self._matching, np.flatnonzero(self._standings == Standing.SWAMPED)
+        if not len(swamped):
+            return NONE
+        roles = matching.sides[A].rows(matching.pairs.a).column("role")
+        results = np.flatnonzero(roles == Role.RESULT)
+        lost = np.intersect1d(swamped, results if len(results) else [len(roles) - 1])
+        if len(lost):
+            return self._origin(int(lost[0]))
+        return int(swamped[0]) if len(swamped) > _MOST_SWAMPED * len(roles) else NONE
+
+    def _is(self, pair: int, *standings: Standing) -> bool:
+        return pair != NONE and self._standings[pair] in standings

@@ -93,6 +93,13 @@ class _Case:
         matching, pair = self._matching, self._pair
         if not self._has_ops or any(is_watch(row.op_type or "") for row in self.rows):
             return None
+        for side in SIDES:
+            if random := self._unmatched_random(side):
+                self.side, what = (
+                    side,
+                    f"only {LETTERS[side]} applies a random op, {random.op_type}",
+                )
+                return Cause.RANDOM, f"{what}; is dropout left on?"
         own, theirs = (row.op_type for row in self.rows)
         for side in SIDES:
             if matching.pair_at(1 - side, matching.place(1 - side, pair)) != pair:
@@ -201,6 +208,19 @@ class _Case:
     def _is_seed(self) -> bool:
         stretch, place = self._ends[A]
         return any(stretch.kind(user) is Kind.RANDOM for user in stretch.consumers[place])
+
+    def _unmatched_random(self, side: int) -> Row | None:
+        """Among the ops that lead up to this one in one run only."""
+        stretch, place = self._ends[side]
+        waiting, seen = list(stretch.inputs(place)), set[int]()
+        while waiting:
+            source = waiting.pop()
+            if source not in seen and self._matching.pair_at(side, source) == NONE:
+                if stretch.kind(source) is Kind.RANDOM:
+                    return stretch.row(source)
+                seen.add(source)
+                waiting += stretch.inputs(source)
+        return None
 
     def _bad_cast(self) -> Row | None:
         """An input that only one run has, and that a cast made infinite."""

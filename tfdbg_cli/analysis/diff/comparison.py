@@ -10,32 +10,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.diff import judging
-from tfdbg_cli.analysis.diff.blame import first_difference
-from tfdbg_cli.analysis.diff.causes import Divergence, explain
-from tfdbg_cli.analysis.diff.gaps import GAP, Basis, Bounds, best_error
-from tfdbg_cli.analysis.diff.labels import Labels, Rename
-from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, B, Matching, Standing
-from tfdbg_cli.analysis.diff.measuring import Ruler
-from tfdbg_cli.analysis.diff.pairing import NONE, pair
-from tfdbg_cli.analysis.diff.rounding import MOST_CREEP, Drift
-from tfdbg_cli.analysis.diff.sides import Choice, Track, facing_steps, facing_writers
-from tfdbg_cli.analysis.diff.stand_ins import Pairs, with_stand_ins, without_stand_ins
-from tfdbg_cli.analysis.diff.stretch import Stretch
+from tfdbg_cli.analysis.diff.causes import Divergence
+from tfdbg_cli.analysis.diff.gaps import Bounds, best_error
+from tfdbg_cli.analysis.diff.labels import Rename
+from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, B, Standing
+from tfdbg_cli.analysis.diff.rounding import MOST_CREEP
+from tfdbg_cli.analysis.diff.sides import Choice, facing_writers
+from tfdbg_cli.analysis.diff.steps import PAIR, Steps
 from tfdbg_cli.model import progress
-from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.urls import normalized
 
 Verdict = Literal["same", "different", "unknown"]
-
-_SAME_VALUE = 0.01  # How close two leaves must be for that to speak for pairing them.
-_MOST_LAYOUTS = 16
-_PAIR = np.dtype(
-    [("rows", np.int64, 2), ("gap", GAP), ("standing", np.int8), ("limit", np.float64)]
-)
 
 
 class Plan(NamedTuple):
@@ -101,31 +89,32 @@ class Comparison:
 
 def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
     dumps, chosen = (a, b), (plan.a.rows(a), plan.b.rows(b))
-    plan = plan._replace(renames=[*plan.renames, *_file_names(a, b)])
+    renames = [*plan.renames, *_file_names(a, b)]
+    writers = [Steps(*tracks, renames, plan.bounds) for tracks in facing_writers(*chosen)]
     with progress.task("Comparing", len(chosen[A]), " tensors") as advance:
-        runs = [_Run(*tracks, plan, advance) for tracks in facing_writers(*chosen)]
-    pieces = [np.empty(0, _PAIR)]
-    for run in runs:
-        starts = [
-            sum(len(p.table) for p in d.parts[: t[0].number])
-            for d, t in zip(dumps, run.tracks, strict=True)
-        ]
-        for found in run.found:
-            found["rows"] += starts
-        pieces += run.found
-    pairs = np.concatenate(pieces)
-    firsts = [run.first for run in runs if run.first]
+        for steps in writers:
+            steps.run(advance, in_order=plan.a.step != plan.b.step)
+    pairs = np.concatenate(
+        [np.empty(0, PAIR), *(each for steps in writers for each in steps.found)]
+    )
+    counts = [sum(map(len, steps.found)) for steps in writers]
+    paired = []
+    for side, dump in enumerate(dumps):
+        starts = np.cumsum([0, *(len(part.table) for part in dump.parts)])
+        numbers = np.array([steps.tracks[side][0].number for steps in writers], int)
+        paired.append(Rows(dump.parts, pairs["rows"][:, side] + np.repeat(starts[numbers], counts)))
+    firsts = [s.first for s in writers if s.first] or [s.absorbed for s in writers if s.absorbed]
     return Comparison(
         dumps,
         chosen,
         plan.bounds,
-        Rows(a.parts, pairs["rows"][:, A]),
-        Rows(b.parts, pairs["rows"][:, B]),
+        paired[A],
+        paired[B],
         pairs["gap"],
         pairs["standing"],
         pairs["limit"],
         min(firsts, key=lambda first: first.rows[A].step or 0, default=None),
-        not firsts and all(_is_mostly_seen(side, chosen[side], runs) for side in SIDES),
+        all(_is_mostly_seen(side, chosen[side], writers) for side in SIDES),
     )
 
 
@@ -154,100 +143,6 @@ def _file_names(a: Dump, b: Dump) -> list[Rename]:
     return [Rename(re.compile(f"^{re.escape(own)}$"), theirs.replace("\\", r"\\"))] * is_keyless
 
 
-def _is_mostly_seen(side: int, chosen: Rows, runs: list[_Run]) -> bool:
-    """Equal weights and inputs say nothing of a program, so only what it computed counts."""
-    seen = sum(run.seen[side] for run in runs)
-    return 2 * seen > (len(chosen) - sum(run.sources[side] for run in runs)) and seen > 0
-
-
-class _Run:
-    """One writer of each dump."""
-
-    def __init__(self, a: Track, b: Track, plan: Plan, advance: progress.Advance) -> None:
-        self.tracks, self._bounds = (a, b), plan.bounds
-        self.found: list[Array] = []
-        self.first: Divergence | None = None
-        codes = Interned[str]()
-        labels = (Labels(a[0], b[0], codes, plan.renames), Labels(b[0], a[0], codes, ()))
-        is_source = [
-            each.is_source[part.table["tensor"][rows]]
-            for each, (part, rows) in zip(labels, self.tracks, strict=True)
-        ]
-        self._counts_sources = [bool(each.all()) for each in is_source]
-        self.sources = [0 if each.all() else int(each.sum()) for each in is_source]
-        self.seen = [0, 0]  # The computed rows that were compared, or that fed one that was.
-        self._drift = Drift()
-        self._layouts: dict[tuple[bytes, bytes], Pairs] = {}
-        for own, theirs in facing_steps(a, b, in_order=plan.a.step != plan.b.step):
-            stretches = (Stretch(labels[A], own), Stretch(labels[B], theirs))
-            ruler = Ruler(*stretches, plan.bounds, advance)
-            self._keep(self._step(*stretches, ruler))
-            advance(len(own) - ruler.advanced)
-
-    def _step(self, a: Stretch, b: Stretch, ruler: Ruler) -> Matching:
-        def agree(place: int, other: int) -> bool:
-            gap = ruler.gaps(np.array([place]), np.array([other]))
-            return not best_error(gap)[0] > _SAME_VALUE
-
-        def matched(pairs: Pairs) -> Matching:
-            self._layouts[layout] = pairs
-            gaps = ruler.gaps(pairs.a, pairs.b)
-            gaps["reshaped"] &= ~pairs.is_stand_in  # One of them may be yet to be reshaped.
-            matching = Matching(a, b, pairs, gaps)
-            (judging.settle_roughly if self.first else judging.settle)(
-                matching, self._bounds, self._drift
-            )
-            return matching
-
-        # Most steps run the same ops as one before them, and are paired as that was.
-        layout = (a.tensors.tobytes(), b.tensors.tobytes())
-        if len(self._layouts) > _MOST_LAYOUTS:
-            self._layouts.clear()
-        pairs = self._layouts.get(layout)
-        if pairs is None:
-            partners = pair(a, b, agree, trust_counters=True)
-            is_whole = len(a) == len(b) and NONE not in partners
-            pairs = (
-                without_stand_ins(partners)
-                if is_whole or self.first
-                else with_stand_ins(a, b, partners)
-            )
-        matching = matched(pairs)
-        if self.first:
-            return matching
-        if Standing.DIFFERENT in matching.standings and a.labels.has_ops and b.labels.has_ops:
-            matching = matched(with_stand_ins(a, b, pair(a, b, agree, trust_counters=False)))
-        if (first := first_difference(matching)) != NONE:
-            self.first = explain(matching, first)
-            matching.standings[first] = Standing.DIFFERENT
-        self._drift = judging.drift_after(matching, self._drift)
-        return matching
-
-    def _keep(self, matching: Matching) -> None:
-        found = np.empty(len(matching.gaps), _PAIR)
-        found["gap"], found["standing"], found["limit"] = (
-            matching.gaps,
-            matching.standings,
-            matching.limits,
-        )
-        agrees = np.isin(matching.standings, AGREEING) & (matching.gaps["basis"] > Basis.COUNTS)
-        for side, stretch in enumerate(matching.sides):
-            found["rows"][:, side] = stretch.indices[matching.pairs[side]]
-            if not self.first:
-                is_seen = _with_ancestors(stretch, matching.pairs[side][agrees])
-                is_counted = ~stretch.labels.is_source[stretch.tensors] | self._counts_sources[side]
-                self.seen[side] += int(np.count_nonzero(is_seen & is_counted))
-        self.found.append(found[matching.standings != Standing.MISPAIRED])
-
-
-def _with_ancestors(stretch: Stretch, places: Array) -> Array:
-    """Those places, and all that led up to them, unless they are nearly everything anyway."""
-    is_seen = np.zeros(len(stretch), bool)
-    is_seen[places] = True
-    waiting = places.tolist() if stretch.labels.has_ops and is_seen.mean() < 0.9 else []
-    while waiting:
-        for source in stretch.inputs(waiting.pop()):
-            if not is_seen[source]:
-                is_seen[source] = True
-                waiting.append(source)
-    return is_seen
+def _is_mostly_seen(side: int, chosen: Rows, writers: list[Steps]) -> bool:
+    counted = len(chosen) - sum(steps.sources[side] for steps in writers)
+    return 2 * sum(steps.seen[side] for steps in writers) > counted

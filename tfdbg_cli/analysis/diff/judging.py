@@ -12,8 +12,16 @@ from tfdbg_cli.analysis.diff.matching import (
     Matching,
     Standing,
 )
+from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
-from tfdbg_cli.analysis.diff.rounding import SWAMPED_ABOVE, Drift, Rounding, least_limits, noise_of
+from tfdbg_cli.analysis.diff.rounding import (
+    MARGIN,
+    SWAMPED_ABOVE,
+    Drift,
+    Rounding,
+    least_limits,
+    noise_of,
+)
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.table import UNKNOWN
@@ -23,13 +31,17 @@ SPIKE_FACTOR = 8  # One element may be off by this many times the limit of the w
 _MOST_ARGUMENT_RTOL = 0.05  # An argument may itself be computed from a tensor, with its error.
 
 
-def settle_roughly(matching: Matching, bounds: Bounds | None, drift: Drift) -> None:
+def settle_roughly(
+    matching: Matching, bounds: Bounds | None, drift: Drift, spread: float = FINGERPRINT_SPREAD
+) -> None:
     """Give every pair a standing without looking at its inputs."""
     gaps, least = matching.gaps, least_limits(matching)
-    matching.limits = np.maximum(least, min(4 * drift.noise, SWAMPED_ABOVE) * (least > 0))
+    matching.limits = np.maximum(least, min(MARGIN * drift.noise, SWAMPED_ABOVE) * (least > 0))
     is_outside = gaps["reshaped"] | (gaps["outside"] > 0)
     if bounds is None:
-        is_outside |= np.maximum(_surest(gaps), gaps["spike"] / SPIKE_FACTOR) > matching.limits
+        is_outside |= (
+            np.maximum(_surest(gaps, spread), gaps["spike"] / SPIKE_FACTOR) > matching.limits
+        )
     is_equal = (best_error(gaps) == 0) & (gaps["spike"] == 0) & ~(gaps["largest"] > 0)
     matching.standings[:] = np.select(
         [is_outside, gaps["basis"] <= Basis.COUNTS, is_equal],
@@ -40,7 +52,7 @@ def settle_roughly(matching: Matching, bounds: Bounds | None, drift: Drift) -> N
 
 def settle(matching: Matching, bounds: Bounds | None, before: Drift) -> None:
     """Give every pair a standing, with the error of its inputs taken into account."""
-    settle_roughly(matching, bounds, Drift())
+    settle_roughly(matching, bounds, Drift(), spread=1)
     standings, gaps = matching.standings, matching.gaps
     if bounds is None:
         rounding = Rounding(matching, before)
@@ -59,6 +71,19 @@ def settle(matching: Matching, bounds: Bounds | None, before: Drift) -> None:
                 standings[pair] = Standing.DIFFERENT
 
 
+def mark_sequels(matching: Matching, first: int, before: Drift) -> None:
+    """After a real difference, the error in an op's inputs no longer excuses that of its output."""
+    errors, standings = best_error(matching.gaps), matching.standings
+    noise = max(before.noise, errors[:first][standings[:first] == Standing.CLOSE].max(initial=0))
+    limits = np.maximum(least_limits(matching), MARGIN * noise)
+    standings[first] = Standing.DIFFERENT
+    is_excused = np.isin(standings, (Standing.CLOSE, Standing.SWAMPED)) & (errors > limits)
+    for pair in np.flatnonzero(is_excused).tolist():
+        inputs = set(matching.input_pairs(pair)) - {NONE}
+        if any(standings[each] == Standing.DIFFERENT for each in inputs):
+            standings[pair], matching.limits[pair] = Standing.DIFFERENT, limits[pair]
+
+
 def drift_after(matching: Matching, before: Drift) -> Drift:
     errors, standings = best_error(matching.gaps), matching.standings
     noise = max(before.noise, errors[standings == Standing.CLOSE].max(initial=0))
@@ -67,16 +92,19 @@ def drift_after(matching: Matching, before: Drift) -> Drift:
     )
 
 
-def _surest(gaps: Array) -> Array:
-    return np.asarray(np.maximum(gaps["error"], gaps["estimate"] / FINGERPRINT_SPREAD))
+def _surest(gaps: Array, spread: float) -> Array:
+    return np.asarray(np.maximum(gaps["error"], gaps["estimate"] / spread))
 
 
 def _standing(matching: Matching, pair: int) -> Standing:
     gap, limit = matching.gaps[pair], matching.limits[pair]
-    error = noise_of(matching, pair) if gap["outside"] else float(_surest(gap))
+    # Thousands of ops are the same in both runs, and none may be blamed by chance. Edits are few.
+    spread = 1 if gap["estimate"] > limit and matching.is_edited(pair) else FINGERPRINT_SPREAD
+    error = noise_of(matching, pair) if gap["outside"] else float(_surest(gap, spread))
     # The error of the inputs may lie in a few elements, and so then does that of the output.
     is_inherited = any(
-        matching.standings[each] != Standing.EQUAL for each in matching.input_pairs(pair)
+        each == NONE or matching.standings[each] != Standing.EQUAL
+        for each in matching.input_pairs(pair)
     )
     if error > limit or (not is_inherited and gap["spike"] > SPIKE_FACTOR * limit):
         return Standing.DIFFERENT
@@ -108,6 +136,6 @@ def _has_other_amount(matching: Matching, pair: int) -> bool:
     if any(matching.standings[each] == Standing.DIFFERENT for each in inputs):
         return False  # It may be making up for them.
     noise = max((noise_of(matching, each) for each in inputs), default=0)
-    rtol = min(max(ARGUMENT_RTOL, 4 * noise), _MOST_ARGUMENT_RTOL)
+    rtol = min(max(ARGUMENT_RTOL, MARGIN * noise), _MOST_ARGUMENT_RTOL)
     own, theirs = (matching.row(side, pair).arguments for side in SIDES)
     return any(change.is_amount for change in changes(own, theirs, rtol))

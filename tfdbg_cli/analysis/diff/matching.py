@@ -70,7 +70,9 @@ class Matching:
         own, theirs = a.operands(place), b.operands(other)
         pairs = [self.pair_at(A, source) for source in own]
         for source, each in zip(own, pairs, strict=True):
-            if each == NONE or (self.pairs.is_stand_in[each] and not a.is_leaf(source)):
+            if each == NONE or self.standings[each] == Standing.MISPAIRED:
+                return False
+            if self.pairs.is_stand_in[each] and not a.is_leaf(source):
                 return False
         return sorted(self.place(B, each) for each in pairs) == sorted(theirs)
 

@@ -42,14 +42,14 @@ def pair(a: Stretch, b: Stretch, agree: Agree, *, trust_counters: bool) -> Array
     )
     is_fixed, is_even = a.labels.is_fixed[a.tensors], count_a == count_b
     even = np.where(named == count_a, by_name, by_family)
-    partners = np.where(is_even & (trust_counters | (count_a == 1)), even, NONE)
-    fixed = np.where(
-        (named == 0) & (is_even | (a.labels.has_ops != b.labels.has_ops)), by_family, by_name
-    )
-    partners = np.where(is_fixed, fixed, partners)
+    is_as_large = a.column("size") == b.column("size")[even]
+    partners = np.where(is_even & (trust_counters | (count_a == 1) & is_as_large), even, NONE)
+    # Equal keys from files of other names, or a file against the first execution of an op.
+    is_anonymous = (named == 0) & (is_even | (a.labels.has_ops != b.labels.has_ops))
+    partners = np.where(is_fixed, np.where(is_anonymous, by_family, by_name), partners)
     if a.labels.has_ops and b.labels.has_ops and np.count_nonzero(partners != NONE) < len(b):
         partners = _Search(a, b, partners, agree).run()
-        spare = (partners == NONE) & is_even & ~is_fixed & ~np.isin(even, partners)
+        spare = (partners == NONE) & is_even & is_as_large & ~is_fixed & ~np.isin(even, partners)
         partners[spare] = even[spare]
     return partners
 
@@ -131,11 +131,14 @@ class _Search:
         family, likenesses = self._family_a[place], {}
         if self._a.labels.is_fixed[self._a.tensors[place]]:
             return NONE
-        for other in self._fed_alike(place, expected) + self._kin_b.near(family, expected):
+        fed_alike = self._fed_alike(place, expected)
+        for other in fed_alike + self._kin_b.near(family, expected):
             if self._of_b[other] == NONE and self._family_b[other] == family:
-                likenesses[other] = self._likeness(place, other)
-                if likenesses[other].is_perfect:
+                likeness = self._likeness(place, other)
+                if likeness.is_perfect:
                     return other
+                if likeness.shape or other in fed_alike:
+                    likenesses[other] = likeness
         best = max(likenesses, key=likenesses.__getitem__, default=NONE)
         if best == NONE or likenesses[best].ancestry < (1 if self._a.is_copy(place) else 0.01):
             return NONE

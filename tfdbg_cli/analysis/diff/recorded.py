@@ -12,8 +12,8 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS, SIGN_COUNTS, is_measurable
 from tfdbg_cli.model.table import Health, Stored
 
-# The error that a fingerprint gives is over this many times the true one once in 10,000.
-FINGERPRINT_SPREAD = 4
+# A fingerprint gives the true error times a normal random number, which is seldom larger than this.
+FINGERPRINT_SPREAD = 3
 
 _FIELDS = ("size", "min", "max", "max_abs", "mean", "std", "norm", *BAD_COUNTS, *SIGN_COUNTS)
 _MOST_SIGNS_CHANGED = 0.05  # Rounding changes the sign of only those elements that are near 0.

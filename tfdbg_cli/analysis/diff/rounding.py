@@ -21,15 +21,18 @@ from tfdbg_cli.model.dtypes import Array
 K = Kind
 SWAMPED_ABOVE = 0.3  # Hardly one digit is right.
 
-_MARGIN = 4  # A limit over the error that is to be expected.
+MARGIN = 4  # A limit over the error that is to be expected.
 _TYPICAL = 0.625  # The difference of two roundings, in roundoffs.
 _FLOAT32_FLOOR, _FLOAT64_FLOOR = 1e-5, 1e-10  # Libraries differ by this much in a single op.
 MOST_CREEP = 16  # Without ops, the error may grow from tensor to tensor to this many floors.
-_FADING = 0.9  # One fingerprint may be small by chance, so those of its ancestors count as well.
+_FADING, _MOST_GROWTH = 0.9, 1.5  # Of an error that only fingerprints show, from op to op.
+_MOST_FOR_EDITS = 0.1  # Where the code differs, that is the likelier cause of a larger error.
 _DEEPEST = 60
 
-_SENSITIVE_GAIN = 8
-_SENSITIVE = frozenset({K.EXP, K.SOFTMAX, K.CROSS_ENTROPY, K.OTHER, K.CALL, K.LOOP, K.BRANCH})
+_UNKNOWN_GAIN = 8
+_NORMALIZING_GAIN = 3  # It lifts small rows, and their errors, to the level of the large ones.
+_UNKNOWN = frozenset({K.OTHER, K.CALL, K.LOOP, K.BRANCH})
+_EXPONENTIAL = frozenset({K.EXP, K.SOFTMAX, K.CROSS_ENTROPY})
 # The result of these may be far smaller than their inputs, whose errors it keeps in full.
 _CANCELLING = frozenset({
     K.ADD, K.SUBTRACT, K.SUM, K.MEAN, K.EXTREME, K.PICK, K.SELECT, K.FILL, K.CLAMP, K.BOUNDED,
@@ -53,7 +56,7 @@ class _Heritage(NamedTuple):
 def floor_of(roundoff: Array) -> Array:
     """What any computed tensor is allowed."""
     wide = np.where(roundoff < 2.0**-30, _FLOAT64_FLOOR, _FLOAT32_FLOOR)
-    return np.where(roundoff == 0, 0, np.maximum(_MARGIN * _TYPICAL * roundoff, wide))
+    return np.where(roundoff == 0, 0, np.maximum(MARGIN * _TYPICAL * roundoff, wide))
 
 
 def least_limits(matching: Matching) -> Array:
@@ -93,7 +96,7 @@ class Rounding:
             return self._creeping(pair, least)
         noise, roundoff, gain = self._inherited(pair)
         if any(stretch.kind(place) is Kind.RANDOM for stretch, place in ends):
-            return max(least, _MARGIN * noise)
+            return max(least, MARGIN * noise)
         is_edited = matching.is_edited(pair)
         if not least or any(_is_unbounded(*end) for end in ends):
             if not least and any(stretch.takes_unseen(place) for stretch, place in ends):
@@ -101,18 +104,21 @@ class Rounding:
             if not is_edited and noise:
                 return math.inf
             if not least:
-                return math.sqrt(_MARGIN * gain * noise)  # The share of elements that may flip.
+                return math.sqrt(MARGIN * gain * noise)  # The share of elements that may flip.
         own = _TYPICAL * max(roundoff, *(_roundoff(*end) for end in ends))
-        gain = max(gain, *(_gain(*end) for end in ends))
+        gain = max(gain, *(self._gain(side, matching.place(side, pair)) for side in SIDES))
         cancellation = max(self._cancellation(side, pair) for side in SIDES)
         least = max(least, float(floor_of(np.array(roundoff))))
-        return max(least, _MARGIN * max(gain * noise + own, cancellation * (noise + own)))
+        limit = MARGIN * max(gain * noise + own, cancellation * (noise + own))
+        if is_edited and all(stretch.kind(place) is not Kind.SUM for stretch, place in ends):
+            limit = min(limit, max(_MOST_FOR_EDITS, MARGIN * noise))
+        return max(least, limit)
 
     def _carried(self, stretch: Stretch, place: int) -> float:
         if stretch.takes_state(place):
-            return _MARGIN * self._state
+            return MARGIN * self._state
         is_constant = stretch.kind(place) is Kind.CONSTANT
-        return 0 if is_constant else min(_MARGIN * self._state, SWAMPED_ABOVE / _MARGIN)
+        return 0 if is_constant else min(MARGIN * self._state, SWAMPED_ABOVE / MARGIN)
 
     def _creeping(self, pair: int, least: float) -> float:
         """Bare arrays are taken to be computed from those before them. Two sets of 16-bit
@@ -120,7 +126,7 @@ class Rounding:
         dtypes = {stretch.dtype(place) for stretch, place in self._matching.ends(pair)}
         if len(dtypes) == 1 and least > _FLOAT32_FLOOR:
             return least
-        return min(least + (_MARGIN - 1) * self.noise_so_far, MOST_CREEP * least)
+        return min(least + (MARGIN - 1) * self.noise_so_far, MOST_CREEP * least)
 
     def _inherited(self, pair: int) -> _Heritage:
         own, theirs = (self._above(s, self._matching.place(s, pair), 0) for s in SIDES)
@@ -148,27 +154,42 @@ class Rounding:
             noise, roundoff, gain = self._above(side, place, depth)
             roundoff = max(roundoff, _roundoff(stretch, place))
             return _Heritage(
-                max(noise, _TYPICAL * roundoff), roundoff, max(gain, _gain(stretch, place))
+                max(noise, _TYPICAL * roundoff), roundoff, max(gain, self._gain(side, place))
             )
-        noise, basis = noise_of(matching, pair), matching.gaps["basis"][pair]
-        if basis == Basis.VALUES:
-            return _Heritage(noise)
-        above = self._above(side, place, depth).noise
+        seen, gap = noise_of(matching, pair), matching.gaps[pair]
+        if gap["basis"] == Basis.VALUES or matching.standings[pair] == Standing.SWAMPED:
+            return _Heritage(seen)
+        above = self._above(side, place, depth)
         roundoffs = {_roundoff(*end) for end in matching.ends(pair)}
-        own = _TYPICAL * max(roundoffs) * bool(noise or above or len(roundoffs) > 1)
-        own *= stretch.kind(place) not in MOVES
-        # Statistics show only a small part of an error, so the rest is taken to be a random walk.
-        guess = math.hypot(above, own) if basis == Basis.STATISTICS else max(_FADING * above, own)
-        return _Heritage(max(noise, guess))
+        rounds = stretch.kind(place) not in MOVES and bool(seen or above.noise)
+        own = _TYPICAL * max(roundoffs) * (rounds or len(roundoffs) > 1)
+        gain = max(above.gain, self._gain(side, place), self._cancellation(side, pair))
+        if gap["basis"] == Basis.STATISTICS:  # They show only a small part of an error.
+            return _Heritage(max(seen, math.hypot(above.noise * math.sqrt(gain), own * rounds)))
+        if _is_unbounded(stretch, place) or not _roundoff(stretch, place):
+            return _Heritage(max(seen, above.noise))
+        # One fingerprint may be small by chance, or large from a fault that was just missed.
+        credible = min(seen, _MOST_GROWTH * gain * (above.noise + own))
+        return _Heritage(max(gap["error"], credible, _FADING * above.noise, own))
+
+    def _gain(self, side: int, place: int) -> float:
+        """An exponential turns its operand's absolute error into a relative one."""
+        stretch = self._matching.sides[side]
+        if stretch.kind(place) is Kind.NORMALIZE:
+            return _NORMALIZING_GAIN
+        if stretch.kind(place) not in _EXPONENTIAL:
+            is_unknown = stretch.kind(place) in _UNKNOWN and not is_watch(stretch.op_type(place))
+            return _UNKNOWN_GAIN if is_unknown else 1
+        levels = [self._level(side, source) for source in stretch.operands(place)]
+        is_attention = len(levels) > 2  # Its scores are the products of the first two.
+        level = math.prod(levels[: 1 + is_attention]) if levels else math.nan
+        return _UNKNOWN_GAIN if math.isnan(level) else min(1 + 2 * level, 2 * _UNKNOWN_GAIN)
 
     def _cancellation(self, side: int, pair: int) -> float:
         """How much larger the result would be if its terms did not cancel."""
         stretch, place = self._matching.ends(pair)[side]
-        kind, size, rms = (
-            stretch.kind(place),
-            stretch.at("size", place),
-            self._matching.gaps["rms"][pair],
-        )
+        kind, size = stretch.kind(place), stretch.at("size", place)
+        rms = self._matching.gaps["rms"][pair]
         if not (kind in _CANCELLING or kind is Kind.MATMUL) or not rms > 0:
             return 1
         terms = sorted(
@@ -176,6 +197,9 @@ class Rounding:
             for source in stretch.operands(place)
             if _roundoff(stretch, source) and (level := self._level(side, source)) > 0
         )
+        if kind is Kind.NORMALIZE and not stretch.slot(place):  # What cancels is the mean.
+            summary = stretch.row((stretch.operands(place) or [place])[0]).summary()
+            return math.hypot(1, (summary.mean or 0) / (summary.std or math.inf))
         if kind is Kind.MATMUL and len(terms) > 1 and size > 0:
             (size_x, x), (size_y, y) = terms[-2:]
             whole = x * y * (size_x * size_y / size) ** 0.25
@@ -201,11 +225,6 @@ class Rounding:
 
 def _roundoff(stretch: Stretch, place: int) -> float:
     return precision_of(stretch.dtype(place)).roundoff
-
-
-def _gain(stretch: Stretch, place: int) -> float:
-    is_sensitive = stretch.kind(place) in _SENSITIVE and not is_watch(stretch.op_type(place))
-    return _SENSITIVE_GAIN if is_sensitive else 1
 
 
 def _is_unbounded(stretch: Stretch, place: int) -> bool:

@@ -76,14 +76,17 @@ def _same_outcomes(a: Stretch, b: Stretch, of_a: list[int], of_b: list[int]) -> 
 def _outcomes(side: Stretch) -> dict[Hashable, list[int]]:
     """What each call of each module returns, the results, and each variable's last contents."""
     outcomes: dict[Hashable, list[int]] = defaultdict(list)
-    graph, forward = side.part.graph, []
+    graph, forward, backward = side.part.graph, [], set[int]()
     for place, tensor in enumerate(side.tensors.tolist()):
         op_type, role = side.op_type(place), side.at("role", place)
         if side.is_leaf(place) or is_watch(op_type) or side.kind(place) in BORDERS:
             continue
+        is_backward = is_gradient(graph.tensor_names[tensor], op_type, ())
+        if is_backward or not backward.isdisjoint(side.inputs(place)):
+            backward.add(place)
         if role == Role.STATE and graph.tensor_variables[tensor]:
             outcomes["variable", graph.tensor_variables[tensor]] = [place]
-        elif not is_gradient(graph.tensor_names[tensor], op_type, ()):
+        elif place not in backward:
             forward.append(place)
         if role == Role.RESULT:
             outcomes["result"].append(side.origin(place))

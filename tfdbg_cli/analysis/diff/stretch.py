@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from tfdbg_cli.analysis.dataflow import Dataflow, input_rows
 from tfdbg_cli.analysis.diff.labels import Labels
 from tfdbg_cli.analysis.op_kinds import SOURCES, Kind
@@ -34,6 +36,9 @@ class Stretch:
 
     def rows(self, places: Array) -> Rows:
         return Rows([self.part], self.indices[places])
+
+    def column(self, name: str) -> Array:
+        return np.asarray(self.part.table[name][self.indices])
 
     def at(self, column: str, place: int) -> Any:
         return self.part.table.at(column, self.indices.item(place))
