@@ -99,9 +99,12 @@ def without_premature(diagnosis: Diagnosis) -> Diagnosis:
 
 def is_premature(finding: Finding) -> bool:
     """Whether what is written next could still show it to be harmless."""
-    part, end = finding.row.part, [finding.row, *finding.chain][-1]
+    end = [finding.row, *finding.chain][-1]
+    part = end.part
     if not isinstance(part, GrowingPart) or part.is_closed or end.health != "bad":
         return False
+    if finding.unseen_senders and not _is_left_behind(finding.row):
+        return part.quiet_for < LONG_QUIET  # The rank that sent it may be a little slower to write.
     if finding.is_stored or end.part.table.at("role", end.index) == Role.STATE:
         return False
     if _is_left_behind(end):

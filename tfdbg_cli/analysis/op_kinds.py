@@ -90,7 +90,7 @@ _TENSORFLOW = {
     K.PICK: r"""(Strided)?Slice Gather(V2|Nd)? Unpack SplitV TopKV2 (Matrix)?DiagPart\w*
         MatrixBandPart TensorList(GetItem|PopBack|Gather)""",
     K.JOIN: r"""Concat(V2)? Pack Split Fill (Mirror)?Pad(V2)? OneHot TensorScatterUpdate
-        StridedSliceGrad DynamicStitch MatrixSetDiag\w*""",
+        StridedSliceGrad DynamicStitch Matrix(Set)?Diag(V\d)?""",
     K.COLLECT: "TensorList(PushBack|SetItem)",
     K.STASH: "StackPushV2 TensorArray(Write|Scatter)V3",
     K.UNSTASH: "StackPopV2 TensorArray(Read|Gather)V3",
@@ -182,6 +182,9 @@ _PYTORCH = {
     K.UNSCALE: "_amp_foreach_non_finite_check_and_unscale",
     K.SHAPE: "(zeros|ones)(_like)? new_(zeros|ones) zero arange eye linspace",
 }
+_COLLECTIVE = re.compile(r"(_?c10d\w*|_dtensor)\.\w+")
+# What a rank gives to a collective, and what that overwrites. Its own rows are its results.
+_SENT, _REPLACED = "c10d.sent", "c10d.replaced"
 _ALIAS = "Alias"  # The recorder's name for memory that several ops wrote.
 
 MOVES = frozenset({
@@ -235,6 +238,26 @@ _DATA_OPERANDS = {
 def is_transfer(op_type: str) -> bool:
     """Whether the op only brings a value from another device. Users never wrote one."""
     return op_type in ("_Recv", "_HostRecv")
+
+
+def is_sent(op_type: str) -> bool:
+    """Whether the row is a value on its way to other ranks."""
+    return op_type == _SENT
+
+
+def is_handed_over(op_type: str) -> bool:
+    """Whether a collective took the value. What came of it shows on other ranks, if anywhere."""
+    return op_type in (_SENT, _REPLACED)
+
+
+def is_received(op_type: str) -> bool:
+    """Whether the row holds what other ranks sent."""
+    return not is_handed_over(op_type) and bool(_COLLECTIVE.fullmatch(op_type))
+
+
+def is_compiled(op_type: str) -> bool:
+    """Whether it stands for all the ops of a graph that torch.compile has fused."""
+    return op_type == "inductor.compiled_region"
 
 
 def is_watch(op_type: str) -> bool:
@@ -313,6 +336,8 @@ def data_operands(kind: Kind) -> slice:
 def kind_of_op(op_type: str) -> Kind:
     if op_type == _ALIAS:
         return K.JOIN
+    if _COLLECTIVE.fullmatch(op_type):
+        return K.COPY if is_handed_over(op_type) else K.ADD if "reduce" in op_type else K.INPUT
     name = re.sub(r"^aten\.(_foreach_)?(.*?)_?$", r"\2", op_type)
     is_pytorch = name != op_type or name in _PYTORCH[K.VARIABLE].split()
     name = _FASTER_KERNEL.sub("", name)

@@ -83,6 +83,7 @@ class Journal:
         self.is_wanted = self.selection.wants_step(0)
         self.scaled_step = UNKNOWN  # The last whose gradients a scaler checked.
         self.is_suspicious = False  # Something was written that may be a fault.
+        self.sequences: dict[int, int] = {}  # By serial: the number of a row's collective.
         self._open_writer = open_writer
         self._writer: Writer | None = None
         self._packer = struct.Struct("<" + "".join(row_fields(options.mode).values()))
@@ -131,14 +132,14 @@ class Journal:
         """Change the step. Unwritten rows from the serial `since` on turn out to belong to it."""
         self.step, self.position = step, 0
         self.is_wanted = self.selection.wants_step(step)
+        kept = len(self.rows)
+        while since is not None and kept and self.rows[kept - 1].serial >= since:
+            kept -= 1
+            self.rows[kept].step = step
         if not self.is_wanted:
-            self.notice(
-                "only the steps that --steps and --every select were recorded", rerun_with=""
-            )
-        for row in reversed(self.rows):
-            if since is None or row.serial < since:
-                break
-            row.step = step
+            del self.rows[kept:]
+            message = "only the steps that --steps and --every select were recorded"
+            self.notice(message, rerun_with="")
 
     def notice(self, message: str, *, loses: bool = True, rerun_with: str | None = None) -> None:
         """Tell the reader, once, of something unseen. `rerun_with` are flags that would see it."""
@@ -222,6 +223,9 @@ class Journal:
         }
         if self._values:
             entries["values"], self._values = np.array(self._values, "<i8"), []
+        if numbered := [serial for serial in self.sequences if serial <= rows[-1].serial]:
+            pairs = [(serial, self.sequences.pop(serial)) for serial in numbered]
+            entries["sequences"] = np.array(pairs, "<i8")
         self.writer.add_rows(entries, health)
 
     def _judge(self, rows: list[Row]) -> StepHealth:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, fields
 
 from tfdbg_cli.model.errors import UserError
@@ -96,20 +97,29 @@ def is_recorded_file(name: str) -> bool:
     return bool(FILE_NAME.fullmatch(name)) or name.startswith(_TENSORFLOW_FILES)
 
 
-def prepare_folder(folder: str, overwrite: bool) -> None:
-    """Make the folder ready for a new recording. Only a recording's own files are ever deleted."""
+def _rank_of(name: str) -> int | None:
+    match = FILE_NAME.fullmatch(name)
+    return int(match["rank"]) if match and match["rank"] else None
+
+
+def prepare_folder(folder: str, overwrite: bool, peers: Container[int] = ()) -> None:
+    """Make the folder ready for a new recording. Only a recording's own files are ever deleted.
+
+    `peers` are the other ranks of the job. Each sees to its own files, and may have begun already.
+    """
     try:
         os.makedirs(folder, exist_ok=True)
         names = os.listdir(folder)
         if any(name.startswith(_SESSION_FILES) for name in names):
             raise UserError(f"{folder} holds a tfdbg v1 dump; record into another folder")
-        old = [name for name in names if is_recorded_file(name)]
+        old = [name for name in names if is_recorded_file(name) and _rank_of(name) not in peers]
         if old and not overwrite:
             raise UserError(f"{folder} already holds a dump; name another, or pass --overwrite")
         if not os.access(folder, os.W_OK):
             raise UserError(f"cannot record into {folder}: Permission denied")
         for name in old:
-            os.unlink(os.path.join(folder, name))
+            with contextlib.suppress(FileNotFoundError):  # A peer was quicker.
+                os.unlink(os.path.join(folder, name))
     except OSError as error:
         raise UserError(f"cannot record into {folder}: {error.strerror}") from error
 

@@ -21,7 +21,7 @@ from tfdbg_cli.capture.imports import ImportWatch
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY, Journal
 from tfdbg_cli.capture.options import Options, prepare_folder
 from tfdbg_cli.capture.watching import watch_array
-from tfdbg_cli.capture.writer import Writer
+from tfdbg_cli.capture.writer import Writer, position_in_job
 from tfdbg_cli.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -247,7 +247,8 @@ def record(
         return
     if Recorder.running:
         raise UserError(f"this process is already recording into {Recorder.running.folder}")
-    prepare_folder(folder, overwrite)
+    rank, size = position_in_job()
+    prepare_folder(folder, overwrite, set(range(size)) - {rank or 0})
     recorder = Recorder(folder, chosen, [sys.executable, "-m", "tfdbg_cli"])
     recorder.start()
     try:

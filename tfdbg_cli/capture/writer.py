@@ -62,7 +62,8 @@ class Writer:
         self._segments = [Segment(0)]
         self._allowance = self._share()
         self._unfit_values = 0
-        self.note({"header": {"version": VERSION, **header}})
+        job = {} if rank is None else {"world_size": self._ranks}
+        self.note({"header": {"version": VERSION, **header, **job}})
 
     def note(self, entries: Mapping[str, Any]) -> None:
         """Add a block to the ledger."""

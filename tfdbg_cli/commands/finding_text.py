@@ -9,6 +9,7 @@ from tfdbg_cli.analysis.cause import Finding
 from tfdbg_cli.analysis.cause.findings import Operand, Related
 from tfdbg_cli.commands.row_table import health_of, link_to, place_of
 from tfdbg_cli.commands.source import frame_line, frame_link
+from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import MenuItem, RichLine
 
@@ -46,7 +47,8 @@ class Writer:
 
     def in_brief(self, severity: str, finding: Finding) -> list[RichLine]:
         source = frame_link(finding.source) if finding.source else ""
-        return self._heading(severity, finding, source) + self.prose("", finding.reason)
+        told = "; ".join(filter(None, (finding.reason, _spread(finding))))
+        return self._heading(severity, finding, source) + self.prose("", told)
 
     def in_full(self, severity: str, finding: Finding, detail: Detail) -> list[RichLine]:
         inputs = [self._input(operand) for operand in finding.operands[: detail.inputs]]
@@ -56,6 +58,7 @@ class Writer:
             *_titled("  source", self._source(finding)),
             *self.prose("  module", finding.row.module),
             *self.prose("  reason", finding.reason),
+            *self.prose("  ranks", _spread(finding)),
             *_titled("  first at", _first_element(finding)),
             *_titled("  inputs", [line for lines in inputs for line in lines]),
             *_titled("  see also", [line for lines in related for line in lines]),
@@ -91,15 +94,28 @@ class Writer:
 
     def _chain(self, finding: Finding, longest: int) -> list[RichLine]:
         """Its two ends say the most."""
-        links = list(map(link_to, finding.chain))
-        if (skipped := len(links) - longest) > 1:
-            start = (longest + 1) // 2
-            links[start : start + skipped] = [RichLine(f"({skipped:,} more)", "dim")]
+        rows, start = finding.chain, (longest + 1) // 2
+        if (skipped := len(rows) - longest) > 1:
+            rows = rows[:start] + rows[start + skipped :]
+        links = [
+            link_to(row) + RichLine(f" on rank {row.rank}" * (row.rank != before.rank), "dim")
+            for before, row in zip(rows[:1] + rows, rows, strict=False)
+        ]
+        if skipped > 1:
+            links.insert(start, RichLine(f"({skipped:,} more)", "dim"))
         links += [RichLine(finding.damage)] if finding.damage else []
         if len(links) < 2:
             return []
         doubt = RichLine("(some links are inferred)" * finding.has_inferred_links, "unknown")
         return flowed((links[0], *("> " + link for link in links[1:]), doubt), self._width)
+
+
+def _spread(finding: Finding) -> str:
+    others = [rank for rank in finding.ranks if rank != finding.row.rank]
+    clauses = [f"the same happens on {ranks_phrase(others)}"] if others else []
+    if finding.reached:
+        clauses.append(f"collectives carried it to {ranks_phrase(finding.reached)}")
+    return "; ".join(clauses)
 
 
 def _first_element(finding: Finding) -> list[RichLine]:

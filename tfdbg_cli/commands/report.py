@@ -170,7 +170,9 @@ class Report(Result):
 
 def finding_json(finding: Finding) -> Json:
     def brief(row: Row) -> Json:
-        return {name: row.field(name) for name in ("id", "name", "op_type", "step", "health")}
+        return {
+            name: row.field(name) for name in ("id", "name", "op_type", "rank", "step", "health")
+        }
 
     inputs = [
         {**(brief(row) if row else {"name": name, "health": None}), "value": value}
@@ -193,4 +195,7 @@ def finding_json(finding: Finding) -> Json:
         "damage": finding.damage,
         "steps": finding.steps,
         "growth_began": finding.growth_began,
+        "ranks": finding.ranks,
+        "reached": finding.reached,
+        "unseen_senders": finding.unseen_senders,
     }

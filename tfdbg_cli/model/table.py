@@ -58,6 +58,7 @@ DEFAULTS: dict[str, float] = {
     "hidden": 0,  # Not listed: a write to a variable, or a value derived from another row.
     "role": Role.NONE,
     "arguments": UNKNOWN,  # Into "arguments": those of the op's that are not tensors.
+    "sequence": UNKNOWN,  # For a collective, how many came before it on its channel.
     "step": UNKNOWN,
     "iteration": 0,  # How many rows of this name came earlier in the step.
     "time": np.nan,  # Seconds since the epoch.

@@ -21,10 +21,8 @@ _LISTS = ("causes", "warnings", "harmless", "blind_spots", "notes", "unread_vari
 
 def diagnose(dump: Dump) -> Diagnosis:
     diagnosis = _tally(dump)
-    for part in dump.parts:
-        own = part.derived(_diagnose_part)
-        for name in _LISTS:
-            getattr(diagnosis, name).extend(getattr(own, name))
+    for own in _by_job(dump, {part: part.derived(_diagnose_part) for part in dump.parts}):
+        _add(own, diagnosis)
     if any(part.rank is not None for part in dump.parts):  # Workers share their steps.
         diagnosis.causes.sort(key=lambda finding: finding.row.step or 0)
     if diagnosis.causes:
@@ -45,11 +43,30 @@ def diagnose_row(dump: Dump, row: Row) -> Diagnosis:
         return diagnosis
     if row.health == "bad":
         court = row.part.derived(Court)
-        _write_up(court, court.judge_origins_of(row.index), diagnosis)
+        own = Diagnosis("unknown")
+        _write_up(court, court.judge_origins_of(row.index), own)
+        _add(_by_job(dump, {row.part: own}, is_whole=False)[0], diagnosis)
         for finding in (*diagnosis.causes, *diagnosis.warnings, *diagnosis.harmless):
             finding.steps = 1  # Only this row's past was traced.
     diagnosis.verdict = "fault" if diagnosis.causes else "healthy"
     return diagnosis
+
+
+def _by_job(dump: Dump, own: dict[Part, Diagnosis], *, is_whole: bool = True) -> list[Diagnosis]:
+    """The ranks of a job give one between them."""
+    found = [one for part, one in own.items() if part.rank is None]
+    if len(found) < len(own):
+        from tfdbg_cli.analysis.cause.ranks import pooled
+        from tfdbg_cli.analysis.exchanges import jobs
+
+        shares = ((job, {p: own[p] for p in job.parts if p in own}) for job in jobs(dump.parts))
+        found += [pooled(job, share, is_whole=is_whole) for job, share in shares if share]
+    return found
+
+
+def _add(own: Diagnosis, total: Diagnosis) -> None:
+    for name in _LISTS:
+        getattr(total, name).extend(getattr(own, name))
 
 
 def _tally(dump: Dump) -> Diagnosis:

@@ -15,6 +15,7 @@ from tfdbg_cli.analysis.op_kinds import (
     MOVES,
     WRITES,
     Kind,
+    is_handed_over,
     kind_of_op,
     scales_loss,
 )
@@ -133,7 +134,7 @@ class Fates:
         flow, kind = self._flow, self._flow.kind(node)
         if kind in (Kind.SWITCH, Kind.LOOP, Kind.BRANCH, Kind.STASH, Kind.UNINITIALIZED):
             return True
-        if scales_loss(flow.op_name(node)):
+        if scales_loss(flow.op_name(node)) or is_handed_over(flow.op_type(node)):
             return True
         if not flow.names_its_edges(node) and kind in MOVES:
             return self._names_its_results

@@ -40,6 +40,9 @@ class Finding:
     is_stored: bool = False  # Whether that is a variable.
     steps: int = 1  # In how many it occurs.
     growth_began: int | None = None
+    ranks: list[int] = field(default_factory=list)  # Those on which its op does this.
+    reached: list[int] = field(default_factory=list)  # Others, to which a collective carried it.
+    unseen_senders: list[int] = field(default_factory=list)  # It came from one of these.
 
     def __post_init__(self) -> None:
         self.source = self.source or self.row.source
@@ -49,6 +52,14 @@ class Finding:
         """The start of the reason."""
         clauses = self.reason.partition("; ")[0].split(": ")
         return ": ".join(clauses[: 1 + self.reason.startswith(IN_THE_BACKWARD)])
+
+
+GRADES = ("harmless", "warnings", "causes")  # The lists of a Diagnosis, the gravest last.
+
+
+class Graded(NamedTuple):
+    grade: int  # Into GRADES.
+    finding: Finding
 
 
 class UnreadVariable(NamedTuple):

@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
+from tfdbg_cli.capture.pytorch.callbacks import follow_callbacks
 from tfdbg_cli.capture.pytorch.results import Run
 from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
@@ -103,13 +104,20 @@ class Hooks:
         self._mode = _Mode(self)
         self._mode.__enter__()  # type: ignore[no-untyped-call]
         undo.callback(self._leave_mode)
+        follow_callbacks(self._mode, undo)
 
     def start_afresh(self) -> None:
         self._stepping = Stepping(self.recorder)
         self._tracer = self._stepping.tracer
         self._is_new = True
         self._missed_ops = False
-        self.recorder.drains["torch"] = self._tracer.rows.settle
+        self.recorder.drains["torch"] = self._drain
+
+    def _drain(self) -> None:
+        if self._tracer.collectives.in_flight:
+            with _outside_dispatch():
+                self._tracer.collectives.land_finished()
+        self._tracer.rows.settle()
 
     def before(
         self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: FrameType | None
@@ -124,6 +132,8 @@ class Hooks:
             with self.recorder.lock, _no_dispatch():
                 if self._may_record(frame):
                     runs = self._begin(schema, schema.calls(args, kwargs), frame)
+                if schema.is_collective:  # They are counted even in steps that are not recorded.
+                    self._tracer.collectives.before(schema, schema.named(args, kwargs), frame)
         except Exception as error:
             self.recorder.fail(error)
             return None, []
@@ -137,6 +147,8 @@ class Hooks:
             with recorder.lock, _no_dispatch():
                 if runs and recorder.is_on:
                     self._tracer.after(schema, runs, result)
+                if schema.is_collective:
+                    self._tracer.collectives.after(schema, result)
                 if schema.checks_gradients:
                     self._stepping.on_gradient_check()
                 elif schema.updates_scale:
@@ -171,17 +183,16 @@ class Hooks:
         if self._missed_ops:
             self._missed_ops = False
             tracer.memories.forget_all()
-        if schema.is_collective:  # It finishes later, so its tensors are measured when next read.
-            for tensor in calls[0][0] if schema.name != "wait_tensor" else ():
-                tracer.memories.forget(tensor)
+        if schema.is_collective:
+            self.recorder.begin()
             return []
         runs = tracer.before(schema, calls, frame)
         if runs:
             self.recorder.begin()
             if schema.is_opaque:
                 message = f"the inside of {schema.type} is unseen: only its boundary is measured"
-                flags = "--eager" if schema is _COMPILED else None
-                self.recorder.journal.notice(message, loses=False, rerun_with=flags)
+                hint = "; --eager looks inside" if schema is _COMPILED else ""
+                self.recorder.journal.notice(message + hint, loses=False)
         return runs
 
     def _before_update(self, optimizer: Optimizer, *_: Any) -> None:

@@ -79,7 +79,7 @@ class Schema:
         )
         self.is_idle = bool(_IDLE.fullmatch(self.type))
         self.is_entry = self.name == "lift_fresh"  # A tensor made from Python or NumPy data.
-        self.is_collective = "c10d" in namespace
+        self.is_collective = "c10d" in namespace or name == "shard_dim_alltoall"
         self.is_uninitialized = is_uninitialized(self.type)
         self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
         self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
@@ -90,6 +90,9 @@ class Schema:
         self.tracks = "running_mean" in self._names and not _KEEPS_STATISTICS.search(self.name)
         self._is_special = self.is_opaque or self.is_over_lists or self.tracks
 
+    def named(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(self._names, args, strict=False), **kwargs)
+
     def calls(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Call]:
         """One, or one for each element of the lists of a `foreach` or fused op."""
         if not self._is_special:
@@ -97,7 +100,7 @@ class Schema:
             return [self._call((*pairs, *kwargs.items()) if kwargs else pairs, self._uses)]
         if self.is_opaque:
             return [(list(tensors_in([args, list(kwargs.values())])), [], (), None)]
-        given, uses = dict(zip(self._names, args, strict=False), **kwargs), self._uses
+        given, uses = self.named(args, kwargs), self._uses
         if self.tracks and given.get("training", given.get("use_input_stats", True)):
             uses = {**uses, "running_mean": _UPDATE, "running_var": _UPDATE}
         if not self.is_over_lists:

@@ -12,6 +12,7 @@ from torch.nn import Module
 
 from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Journal, Row
+from tfdbg_cli.capture.pytorch.collectives import Collectives
 from tfdbg_cli.capture.pytorch.memory import Memories, Spot, Variable
 from tfdbg_cli.capture.pytorch.names import Names
 from tfdbg_cli.capture.pytorch.operands import ALIAS, Operands
@@ -21,6 +22,7 @@ from tfdbg_cli.capture.pytorch.rows import Rows
 from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
 from tfdbg_cli.capture.stacks import frames_from
 from tfdbg_cli.capture.watching import WATCH
+from tfdbg_cli.model.source import Owner, owner_of
 from tfdbg_cli.model.table import UNKNOWN, Role
 
 _CHEAP_TO_COPY = 1 << 14  # Elements. A larger operand is saved only once its op has gone wrong.
@@ -36,6 +38,9 @@ class Tracer:
         self.find_new_state: Callable[[], bool] = lambda: False
         self._operands = Operands(self.rows, self.memories)
         self._results = Results(self.rows, self.memories, self._operands)
+        self.collectives = Collectives(
+            self.rows, self.memories, self.places, self._operands, self._results
+        )
         self._in_model_until = 0  # The serial after the last row of a module or a backward pass.
         self._last_changed_view = False
 
@@ -48,6 +53,8 @@ class Tracer:
         place = self.places.at(frame) if node is None else None
         if place and (place.is_importing or not self.journal.is_wanted):
             return []
+        if self.collectives.in_flight and not self.collectives.make_way(schema, calls):
+            return []
         op = self.places.backward_op(node, schema) if leaf is None and not place else None
         runs = []
         for operands, targets, arguments, element in calls:
@@ -58,7 +65,9 @@ class Tracer:
                 self._place_forward(schema, run, place)
             else:
                 run.op = op or self._accumulating(schema, run, leaf)
-            if not schema.is_view and not schema.is_entry:
+            if schema.is_uninitialized:
+                run.is_scratch = not frame or owner_of(frame.f_code.co_filename) == Owner.FRAMEWORK
+            if not schema.is_view:
                 self._read_operands(run)
             runs.append(run)
         if place and runs and not runs[0].is_update:
@@ -81,6 +90,7 @@ class Tracer:
 
     def mark_result(self, tensor: Tensor, frame: FrameType) -> None:
         """Of a scaled loss, which may overflow on purpose, the loss itself."""
+        self.collectives.use([tensor])
         journal, unscaled = self.journal, self._results.unscaled
         op = journal.catalog.op("backward", ALIAS, None, self.places.stack_at(frame))
         row = self._operands.row_of(self.memories.locate(tensor), op, 0)
@@ -98,6 +108,7 @@ class Tracer:
             self.journal.set_variable(row, variable.name)
 
     def watch(self, name: str, tensor: Tensor, frame: FrameType) -> None:
+        self.collectives.use([tensor])
         catalog, spot = self.journal.catalog, self.memories.locate(tensor)
         op = catalog.op(name, WATCH, None, catalog.stack(frames_from(frame)))
         source = self._operands.row_of(spot, op, 0)
@@ -127,7 +138,6 @@ class Tracer:
                 run.subject = self._subject(run)
         run.op = self.places.forward_op(place, schema, run.subject)
         run.is_scaling = place.is_scaling
-        run.is_scratch = schema.is_uninitialized and not place.is_programs_own
 
     def _accumulating(self, schema: Schema, run: Run, leaf: Any) -> Op:
         """The op that puts a gradient into `.grad`, named after the parameter."""

@@ -22,7 +22,7 @@ from tfdbg_cli.readers.recording.walk import walk
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.recording import FILE_NAME, ROWS, VALUES, ledger_name
 
-_FACTS = ("mode", "program", "torch", "python", "recorder")
+_FACTS = ("mode", "program", "torch", "python", "recorder", "world_size")
 _NO_SERIALS = np.empty(0, np.int8)
 
 

@@ -39,6 +39,7 @@ class Segments:
         self._kinds: list[tuple[int, ...]] = []  # dtype, shape, ndim, size, device
         self._kind_numbers: dict[str, int] = {}
         self._blocks: list[tuple[Any, ...]] = []
+        self._sequences: list[Array] = []  # The serial and the number of each collective's row.
         self._next_serial = self._step = 0
 
     def take(self, segment: int, block: Block) -> None:
@@ -53,6 +54,8 @@ class Segments:
         arguments = np.array(list(map(self._arguments, about["arguments"])))[rows["arguments"]]
         if rows["edges"].min() < 0 or rows["edges"].sum() != len(edges):
             raise DamageError("the block's edges do not match its rows")
+        if "sequences" in block:
+            self._sequences.append(block["sequences"].astype(np.int64).reshape(-1, 2))
         if "values" in block:
             self.values.append((segment, block["values"].astype(np.int64).reshape(-1, 3)))
         self.patterns.add(about["pattern"])
@@ -77,6 +80,9 @@ class Segments:
             "step": np.repeat(steps, counts),
             "serial": np.repeat(serials - counts.cumsum() + counts, counts) + np.arange(len(rows)),
         }
+        if self._sequences:
+            columns["sequence"] = _spread(np.concatenate(self._sequences), columns["serial"])
+            self._sequences = []
         self.chunks.append({name: narrowed(column.copy()) for name, column in columns.items()})
         serial, tensor = np.concatenate(edges).T
         self.edges.append({"serial": narrowed(serial.copy()), "tensor": narrowed(tensor.copy())})
@@ -99,6 +105,15 @@ class Segments:
         if number == len(self.arguments):
             self.arguments.append(checked)
         return number
+
+
+def _spread(pairs: Array, serials: Array) -> Array:
+    """A column from the values of a few rows, each given with its serial."""
+    column = np.full(len(serials), UNKNOWN)
+    rows = serials.searchsorted(pairs[:, 0]).clip(max=len(serials) - 1)
+    is_found = serials[rows] == pairs[:, 0]
+    column[rows[is_found]] = pairs[is_found, 1]
+    return column
 
 
 def itemsize_of(dtype: str | None) -> int:
