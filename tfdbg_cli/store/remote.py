@@ -44,9 +44,11 @@ def admit(url: str) -> str:
 
 def fetch(url: str, offset: int, length: int) -> bytes:
     """Up to `length` bytes, in one request."""
+    if not length:
+        return b""
     with requesting(url) as (filesystem, key):
         try:
-            return bytes(filesystem.cat_file(key, offset, offset + length)) if length else b""
+            return bytes(filesystem.cat_file(key, start=offset, end=offset + length))
         except (FileNotFoundError, PermissionError):
             raise
         except Exception:
@@ -102,7 +104,7 @@ def _explain(error: Exception, url: str, login: str) -> str:
     for secret in filter(None, (*login.split(":", 1), *unquote(login).split(":", 1))):
         reason = reason.replace(secret, "...")
     reason = reason[:_LONGEST_REASON] or type(error).__name__
-    if isinstance(error, ImportError) and (scheme in _S3 + _GCS or error.name == "fsspec"):
+    if isinstance(error, ImportError) and (scheme in _S3 + _GCS or (error.name or "").startswith("fsspec")):
         return "reading a URL needs an extra: pip install 'tfdbg-cli[remote]'"
     is_denied = isinstance(error, PermissionError) or any(
         sign in f"{type(error).__name__} {reason}".lower()
