@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tfdbg_cli.commands.registry import all_commands
+from tfdbg_cli.commands.registry import TOPICS, commands_in
 from tfdbg_cli.frontends import launch, listen, record
 
 PAGE = Path(__file__).with_name("commands.md")
@@ -19,7 +19,7 @@ OPENING = """# Command reference
 def section(title, command):
     context = click.Context(command)
     arguments = [p.make_metavar(context) for p in command.params if isinstance(p, click.Argument)]
-    lines = [f"## {title}", ""]
+    lines = [f"### {title}", ""]
     if aliases := getattr(command, "aliases", ()):
         lines += [f"Also `{'`, `'.join(aliases)}`.", ""]
     if arguments:
@@ -34,8 +34,13 @@ def section(title, command):
 
 def page():
     programs = {"tfdbg-cli": launch.launcher, "record": record.recorder, "listen": listen.options}
-    commands = programs | {command.name: command for command in all_commands()}
-    return "\n".join([OPENING, *(section(*entry) for entry in commands.items())])
+    topics = {"The program": programs}
+    for topic, modules in TOPICS.items():
+        topics[topic] = {command.name: command for command in commands_in(modules)}
+    pieces = [OPENING]
+    for topic, commands in topics.items():
+        pieces += [f"## {topic}\n", *(section(*entry) for entry in commands.items())]
+    return "\n".join(pieces)
 
 
 if __name__ == "__main__":

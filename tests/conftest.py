@@ -28,6 +28,8 @@ REAL_LOCATIONS = {
 }
 for variable, location in REAL_LOCATIONS.items():
     os.environ.setdefault(variable, str(location))
+# Once a test has loaded gRPC, its fork handlers can abort a child that was only about to exec.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
 def move_home(monkeypatch, home):

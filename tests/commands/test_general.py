@@ -1,11 +1,14 @@
 """The registry, and the commands that need no dump."""
 
+import itertools
 import json
+from pathlib import Path
 
 import click
 import pytest
 
 from tfdbg_cli import __version__
+from tfdbg_cli.commands import registry
 from tfdbg_cli.commands.registry import all_commands, command_named
 
 COMMANDS = list(all_commands())
@@ -22,6 +25,18 @@ def test_every_command_explains_itself_and_its_options(cli, command):
         if isinstance(option, click.Option) and not option.hidden:
             assert option.help
             assert all(name in text for name in option.opts)
+
+
+def test_every_module_that_declares_a_command_has_a_topic():
+    sources = Path(registry.__file__).parent.glob("*.py")
+    declaring = [path.stem for path in sources if "\n@command(" in path.read_text("utf-8")]
+    assert sorted(declaring) == sorted(itertools.chain(*registry.TOPICS.values()))
+
+
+@pytest.mark.parametrize("words", ["--help", "help", "record -h", "listen -h"])
+def test_help_fits_80_columns(cli, words):
+    lines = cli(*words.split()).out.splitlines()
+    assert lines and [line for line in lines if len(line) > 80] == []
 
 
 def test_no_two_commands_share_a_name():

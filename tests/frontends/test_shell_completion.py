@@ -47,7 +47,7 @@ def test_in_a_shell(name, folder):
     with pexpect.spawn(name, [option], env=environment, encoding="utf-8", timeout=120) as shell:
         shell.sendline(setup)
         for typed, words in {
-            "my\tprint_t\tloss:\t--numeric\t": "my arrays.npz|print_tensor|loss:0|--numeric_summary",
+            "my\tprint_t\tloss:\t--write\t": "my arrays.npz|print_tensor|loss:0|--write_path",
             ". pt x\t": f".|pt|{AWKWARD}",
         }.items():
             shell.sendline(f"tfdbg-cli {typed}")
@@ -88,3 +88,11 @@ def test_an_unknown_shell(cli, monkeypatch):
     monkeypatch.setenv("_TFDBG_CLI_COMPLETE", "csh_source")
     shown = cli()
     assert (shown.code, "bash_source" in shown.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "partial", "whole"),
+    [(["help"], "heat", "heatmap"), (["config", "set"], "mo", "mouse_mode")],
+)
+def test_what_needs_no_dump_is_completed_without_one(words, partial, whole):
+    assert [item.value for item in candidates(words, partial)] == [whole]

@@ -91,6 +91,11 @@ def test_ranges_are_highlighted_and_visited(show):
     assert screen.run("highlight").styled("marked") == []
 
 
+def test_empty_ranges_highlight_nothing(show):
+    screen = show(counting(4, 4)).run("highlight [5,6]").run('highlight ""')
+    assert screen.styled("marked") == []
+
+
 def test_search_finds_the_text_of_a_cell(show):
     assert show(counting(300, 300)).run("/^77777$").status == "[259, 77] = 77777"
 

@@ -60,12 +60,15 @@ class Name(click.ParamType[str]):
     def shell_complete(
         self, ctx: click.Context, param: Any, incomplete: str
     ) -> list[CompletionItem]:
-        from click.shell_completion import CompletionItem
-
         dump = ctx.obj.opened
-        names = [] if dump is None else self._list_names(dump)
-        matches = (name for name in names if name.startswith(incomplete))
-        return list(map(CompletionItem, itertools.islice(matches, MOST_COMPLETIONS)))
+        return [] if dump is None else completions(self._list_names(dump), incomplete)
+
+
+def completions(names: Iterable[str], incomplete: str) -> list[CompletionItem]:
+    from click.shell_completion import CompletionItem
+
+    matches = (name for name in names if name.startswith(incomplete))
+    return list(map(CompletionItem, itertools.islice(matches, MOST_COMPLETIONS)))
 
 
 TENSOR = Name("tensor", Dump.tensor_names)

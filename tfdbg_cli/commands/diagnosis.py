@@ -47,7 +47,10 @@ def why(session: Session, tensor: str | None, show_all: bool, pick: Pick) -> Res
     help="Also warn of tensors that would overflow or flush to zero in this type.",
 )
 def check(session: Session, strict: bool, dtype: str | None) -> Result:
-    """Give the verdict, for scripts: exit 0 if healthy, 1 on a fault, 3 if the dump cannot tell."""
+    """Give the verdict as an exit code, for scripts.
+
+    It is 0 if the dump is healthy, 1 on a fault, and 3 if the dump cannot tell.
+    """
     from tfdbg_cli.analysis.cause import diagnose
     from tfdbg_cli.commands.report import Report
 

@@ -36,8 +36,6 @@ class _Evaluate(Command):
     def read_line(self, text: str, line: Line) -> tuple[list[str], Redirect | None]:
         from tfdbg_cli.analysis.expressions.evaluation import is_expression
 
-        if line.unclosed:
-            raise UserError(f"the line leaves a {line.unclosed} open")
         words = line.words[1:]
         is_quoted = [text[word.start] in "\"'" for word in words]
         # Quotes that do not begin a word are Python's, as in b"abc".

@@ -42,9 +42,10 @@ _MARK = "<- first bad"
 def history(
     session: Session, tensor: str, run: str | None, rank: int | None, **spans: slice | None
 ) -> Result:
-    """Show a tensor in every step and loop iteration, and where it first went bad.
+    """Show a tensor over time, and where it first went bad.
 
-    An @ID stands for its tensor. A list that a loop filled stands for the tensor that it collects.
+    It has a line for every step and loop iteration. An @ID stands for its tensor. A list that a
+    loop filled stands for the tensor that it collects.
     """
     dump = session.dump
     rows = Pick(run=run, rank=rank).rows(dump, tensor)

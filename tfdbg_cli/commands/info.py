@@ -22,7 +22,7 @@ _MOST_LISTED = 8
 
 @command("info", "run_info", "ri")
 def info(session: Session) -> Result:
-    """Give the verdict, say what the dump holds, and what is damaged or missing."""
+    """Give the verdict, and say what the dump holds and lacks."""
     return Info(session.dump)
 
 

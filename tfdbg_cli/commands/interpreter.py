@@ -19,6 +19,8 @@ from tfdbg_cli.text.ansi import render
 from tfdbg_cli.text.document import pages
 
 LONGEST_LINE = 100_000
+HELP_FLAGS = ("-h", "--help")
+HELP_WIDTH = 80
 
 
 class Outcome(NamedTuple):
@@ -37,6 +39,8 @@ def run_line(session: Session, text: str, *, as_json: bool = False) -> Outcome |
     if not line.words:
         return None
     command = command_named(line.words[0].text)
+    if line.unclosed:
+        raise UserError(f"the line leaves a {line.unclosed} open")
     arguments, redirect = command.read_line(text, line)
     result = run_command(session, command, arguments)
     if redirect is None:
@@ -48,11 +52,16 @@ def run_line(session: Session, text: str, *, as_json: bool = False) -> Outcome |
 
 
 def run_command(session: Session, command: Command, arguments: Sequence[str]) -> Result:
-    if {"-h", "--help"} & set(itertools.takewhile("--".__ne__, arguments)):
+    if asks_for_help(arguments):
         command, arguments = command_named("help"), command.names[:1]
     with _context(session, command, arguments) as context:
         result: Result = command.invoke(context)
         return result
+
+
+def asks_for_help(arguments: Sequence[str]) -> bool:
+    options = itertools.takewhile(lambda argument: argument != "--", arguments)
+    return any(option in HELP_FLAGS for option in options)
 
 
 def read_options(session: Session, command: Command, arguments: Sequence[str]) -> dict[str, Any]:
@@ -65,25 +74,34 @@ def read_options(session: Session, command: Command, arguments: Sequence[str]) -
 def _context(
     session: Session, command: Command, arguments: Sequence[str]
 ) -> Iterator[click.Context]:
+    with (
+        usage_errors(f"{command.name}: "),
+        command.make_context(command.name, list(arguments), obj=session) as context,
+    ):
+        yield context
+
+
+@contextlib.contextmanager
+def usage_errors(lead: str = "") -> Iterator[None]:
+    """click's complaints, as one line each."""
     try:
-        with command.make_context(command.name, list(arguments), obj=session) as context:
-            yield context
+        yield
     except click.ClickException as error:
-        message = " ".join(error.format_message().split())
-        raise UserError(f"{command.name}: {message}") from None
+        raise UserError(lead + " ".join(error.format_message().split())) from None
 
 
 def output(
     result: Result, *, as_json: bool, color: bool = False, width: int = Display().width
 ) -> Iterator[str]:
     """All of a result, in pieces of bounded size."""
+    pieces: Iterator[str]
     if as_json:
         from tfdbg_cli.commands.json_output import encode
 
         pieces = itertools.chain(encode(result.json()), "\n")
     else:
         document = result.document(Display(width, is_styled=color))
-        pieces = itertools.chain(render(page, color=color) for page in pages(document))
+        pieces = (render(page, color=color) for page in pages(document))
     for piece in pieces:
         progress.checkpoint()
         yield piece

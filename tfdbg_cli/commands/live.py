@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfdbg_cli.commands.arguments import Name, Regex
+from tfdbg_cli.commands.arguments import Regex, completions
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Json, Message, Result
 from tfdbg_cli.commands.session import Session
@@ -34,7 +34,7 @@ class _LiveTensors(Regex):
         self, ctx: click.Context, param: Any, incomplete: str
     ) -> list[CompletionItem]:
         names = ctx.obj.job.tensors() if ctx.obj.job else []
-        return Name("tensor", lambda _: names).shell_complete(ctx, param, incomplete)
+        return completions(names, incomplete)
 
 
 _wait_option = click.option(
@@ -49,7 +49,7 @@ _wait_option = click.option(
 @command("watch")
 @click.argument("patterns", type=_LiveTensors(), nargs=-1, metavar="[REGEX]...")
 def watch(session: Session, patterns: Patterns) -> Result:
-    """While listening, have the job send tensors, or list those that it sends.
+    """Have the job send tensors, or list those that it sends.
 
     REGEX matches from the start of a name, as in lt -n; `watch .` takes everything. It also
     applies to graphs that the job has yet to run. A change takes effect at the next Session.run or
@@ -65,7 +65,7 @@ def watch(session: Session, patterns: Patterns) -> Result:
 @command("unwatch")
 @click.argument("patterns", type=_LiveTensors(), nargs=-1, required=True, metavar="REGEX...")
 def unwatch(session: Session, patterns: Patterns) -> Result:
-    """While listening, stop storing tensors and pausing at them."""
+    """Stop storing tensors and pausing at them."""
     job = _job(session)
     return _change(job, job.unwatch, patterns, "No longer watching")
 
@@ -75,7 +75,7 @@ def unwatch(session: Session, patterns: Patterns) -> Result:
 @click.option("-d", "--delete", is_flag=True, help="Stop pausing at them, but keep watching.")
 @_wait_option
 def break_at(session: Session, patterns: Patterns, delete: bool, wait: float) -> Result:
-    """While listening, pause the job at tensors, or list its breakpoints.
+    """Pause the job at tensors, or list its breakpoints.
 
     The job pauses once it has computed and sent the tensor, before any op uses it. REGEX is as for
     `watch`. With -d and no REGEX, every breakpoint is deleted.
@@ -95,7 +95,7 @@ def break_at(session: Session, patterns: Patterns, delete: bool, wait: float) ->
 @click.argument("count", type=click.IntRange(1), default=1)
 @_wait_option
 def run_on(session: Session, count: int, wait: float) -> Result:
-    """While listening, let a paused job run to its next breakpoint.
+    """Let a paused job run to its next breakpoint.
 
     With COUNT, it pauses only at the COUNTth from here.
     """

@@ -37,7 +37,7 @@ Line = str | RichLine
 def node_info(
     session: Session, execution: Execution, attributes: bool, dumps: bool, traceback: bool
 ) -> Result:
-    """Show an op with its inputs and consumers, and their health.
+    """Show an op, its inputs and consumers, and their health.
 
     NODE is an op, a tensor or an @ID. Health is that of one execution: the one picked, or else
     the first in which the op went bad.

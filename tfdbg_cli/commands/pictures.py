@@ -36,7 +36,7 @@ _USUAL_ROWS, _USUAL_COLUMNS = 24, 64
 @click.option("-l", "--log", is_flag=True, help="Bins by sign and power of ten.")
 @pick_options
 def hist(session: Session, tensor: str, bins: int | None, log: bool, pick: Pick) -> Result:
-    """Draw a histogram of a tensor, with NaN and Inf counted apart.
+    """Draw a tensor's histogram, with NaN and Inf counted apart.
 
     TENSOR is name:slot or a row's @ID, and a slice may follow. Where the dump holds only counts of
     the elements by sign, those are drawn.
@@ -64,7 +64,7 @@ def hist(session: Session, tensor: str, bins: int | None, log: bool, pick: Pick)
 def heatmap(
     session: Session, tensor: str, by: str, rows: int, columns: int | None, pick: Pick
 ) -> Result:
-    """Draw a tensor as a grid of shades, in which every NaN and Inf stays visible.
+    """Draw a tensor in shades, with every NaN and Inf visible.
 
     TENSOR is name:slot or a row's @ID, and a slice may follow to zoom in. The last axis runs
     across and the others run down; a vector wraps.

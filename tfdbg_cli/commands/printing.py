@@ -39,7 +39,7 @@ def print_tensor(
     write_path: str | None,
     pick: Pick,
 ) -> Result:
-    """Print a tensor's value, or whatever the dump holds in its place.
+    """Print a tensor's value, or what is held in its place.
 
     TENSOR is name:slot or a row's @ID. Any NumPy basic slice may follow, as in loss:0[0, ::2]. A
     tensor that was recorded several times is listed, unless an option picks one.

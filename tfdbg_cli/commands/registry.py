@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -13,26 +14,17 @@ from tfdbg_cli.commands.result import Result
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.suggest import did_you_mean
 
-# The modules that declare commands. A lookup imports them in this order and stops at its find,
-# so the most used come first. `help` lists them in this order too.
-MODULES = (
-    "listing",
-    "diagnosis",
-    "printing",
-    "info",
-    "nodes",
-    "trees",
-    "history",
-    "diff",
-    "pictures",
-    "evaluating",
-    "skipped",
-    "source",
-    "export",
-    "general",
-    "live",
-    "screen",
-)
+# The modules that declare commands, under the headings that `help` gives them.
+TOPICS = {
+    "Find what went wrong": ("info", "diagnosis", "diff"),
+    "Look at tensors": ("listing", "printing", "history", "pictures", "evaluating", "skipped"),
+    "Follow the graph and the source": ("nodes", "trees", "source", "export"),
+    "Steer a job, under listen": ("live",),
+    "In the full-screen UI": ("screen",),
+    "General": ("help", "general"),
+}
+# A lookup imports modules until it has its find, so it tries these before the rest.
+_MOST_USED = ("listing", "diagnosis", "printing")
 
 
 class Command(click.Command):
@@ -46,8 +38,6 @@ class Command(click.Command):
 
     def read_line(self, text: str, line: Line) -> tuple[list[str], Redirect | None]:
         """The arguments that a typed line gives this command, and where its output goes."""
-        if line.unclosed:
-            raise UserError(f"the line leaves a {line.unclosed} open")
         words, redirect = take_redirect(line.words)
         if any(word.is_arrow for word in words):
             raise UserError("a > must be followed by one file name; to compare, use quotes")
@@ -78,23 +68,32 @@ def command(
     return declare
 
 
-def all_commands() -> Iterator[Command]:
-    for name in MODULES:
+def commands_in(modules: Iterable[str]) -> Iterator[Command]:
+    for name in modules:
         module = importlib.import_module(f"{__package__}.{name}")
         for value in vars(module).values():
             if isinstance(value, Command) and value.callback.__module__ == module.__name__:
                 yield value
 
 
+def all_commands() -> Iterator[Command]:
+    return commands_in(itertools.chain(*TOPICS.values()))
+
+
+def all_names() -> list[str]:
+    return [name for command in all_commands() for name in command.names]
+
+
 def find_command(name: str) -> Command | None:
-    return next((command for command in all_commands() if name in command.names), None)
+    known = itertools.chain(commands_in(_MOST_USED), all_commands())
+    return next((command for command in known if name in command.names), None)
 
 
 def command_named(name: str) -> Command:
     if found := find_command(name):
         return found
-    names = [name for command in all_commands() for name in command.names]
-    raise UserError(f"no command is named {name}{did_you_mean(name, names) or '; see `help`'}")
+    hint = did_you_mean(name, all_names()) or "; see `help`"
+    raise UserError(f"no command is named {name}{hint}")
 
 
 def texts(words: Sequence[Word]) -> list[str]:

@@ -39,37 +39,37 @@ def _action(action: str, *arguments: object) -> ScreenAction:
 
 @command("prev")
 def go_back(session: Session) -> Result:
-    """In the UI, go back a screen."""
+    """Go back a screen."""
     return _action("travel", -1)
 
 
 @command("next")
 def go_forward(session: Session) -> Result:
-    """In the UI, go forward a screen."""
+    """Go forward a screen."""
     return _action("travel", 1)
 
 
 @command("mouse", "m")
 @click.argument("state", type=click.Choice(["on", "off"]), required=False)
 def mouse(session: Session, state: str | None) -> Result:
-    """In the UI, switch the mouse on or off.
+    """Switch the mouse on or off.
 
     While it is off, the terminal selects text. `config set mouse_mode off` makes that the default.
     """
-    return _action("set_mouse", state and state == "on")
+    return _action("set_mouse", None if state is None else state == "on")
 
 
 @command("/")
 @click.argument("regex", type=Regex(), required=False)
 def search(session: Session, regex: re.Pattern[str] | None) -> Result:
-    """In the UI, /REGEX searches the pane, and / alone goes on."""
+    """Search the pane with /REGEX; / alone goes on."""
     return _action("search", regex)
 
 
 @command("@")
 @click.argument("index")
 def go_to(session: Session, index: str) -> Result:
-    """In the UI, @[i,j] goes to an element, and @ID from the list to a row."""
+    """Go to an element with @[i,j], or in the list to a row, @ID."""
     inside = index[1:-1] if index[:1] + index[-1:] in ("[]", "()") else index
     if not _INDEX.fullmatch(inside):
         raise UserError(f"@{index} is not an index such as @[2, 0]")
@@ -80,24 +80,24 @@ def go_to(session: Session, index: str) -> Result:
 @command("sort")
 @click.argument("field", type=click.Choice(SORT_KEYS), metavar="FIELD")
 def sort(session: Session, field: str) -> Result:
-    """In the UI, sort the list by a field of `lt`; again reverses it."""
+    """Sort the list by a field of `lt`; again reverses it."""
     return _action("sort_by", field)
 
 
 @command("highlight")
 @click.argument("ranges", required=False)
 def highlight(session: Session, ranges: str | None) -> Result:
-    """In the UI, highlight the elements in [lo,hi], or none.
+    """Highlight the elements in [lo,hi], or none.
 
     RANGES are as for pt -r. They stay in force from one tensor to the next.
     """
     from tfdbg_cli.text.tensor import parse_ranges
 
-    return _action("highlight", ranges and parse_ranges(ranges))
+    return _action("highlight", parse_ranges(ranges) if ranges else None)
 
 
 @command("save")
 @click.argument("file", type=click.Path(readable=False))
 def save(session: Session, file: str) -> Result:
-    """In the UI, save the slice on show as a .npy file."""
+    """Save the slice on show as a .npy file."""
     return _action("save", file)

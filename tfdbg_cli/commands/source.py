@@ -42,7 +42,7 @@ def list_source(
     node_name_filter: re.Pattern[str] | None,
     show_all: bool,
 ) -> Result:
-    """List the source files that made ops, with the worst health in each."""
+    """List the source files that made ops, and their worst health."""
     dump = session.dump
     paths = source_paths(dump.parts)
     if not paths:
@@ -123,7 +123,7 @@ def print_source(
     run: str | None,
     rank: int | None,
 ) -> Result:
-    """Print a source file, with the ops that each line made and their health.
+    """Print a source file, with each line's ops and their health.
 
     FILE is a path from `ls`, or the end of one. FILE:LINE starts at that line.
     """

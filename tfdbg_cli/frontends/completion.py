@@ -10,7 +10,7 @@ import click
 
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import MOST_COMPLETIONS
-from tfdbg_cli.commands.registry import all_commands, find_command, texts
+from tfdbg_cli.commands.registry import all_names, find_command, texts
 from tfdbg_cli.commands.session import Session
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ class Completions(NamedTuple):
 
 
 def command_names(prefix: str) -> list[str]:
-    return sorted(
-        name for known in all_commands() for name in known.names if name.startswith(prefix)
-    )
+    return sorted(name for name in all_names() if name.startswith(prefix))
 
 
 def complete(session: Session, text: str) -> Completions:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.interpreter import Outcome, read_options
+from tfdbg_cli.commands.interpreter import Outcome, asks_for_help, read_options
 from tfdbg_cli.commands.registry import command_named, texts
 from tfdbg_cli.commands.result import FINE
 from tfdbg_cli.commands.session import Session
@@ -22,9 +22,11 @@ def run_following(
     session: Session, printer: Printer, words: list[str], run_once: Callable[[], int]
 ) -> int:
     """`run_once` gives the command's usual answer on the session's dump, and its exit code."""
-    name, *arguments = texts(lexer.split(words[0]).words) or [""] if len(words) == 1 else words
+    if len(words) == 1:  # A whole command line, quoted as one.
+        words = texts(lexer.split(words[0]).words) or [""]
+    name, *arguments = words
     command = command_named(name)
-    if command.name == "info" or {"-h", "--help"} & set(arguments):
+    if command.name == "info" or asks_for_help(arguments):
         return run_once()
     if command.name not in ("check", "why", "lt"):
         raise UserError(f"--follow is for check, why, lt and info; {name} answers at once")
@@ -47,7 +49,8 @@ def _await_fault(session: Session, printer: Printer, strict: bool) -> None:
         if guard.finds_fault(dump):
             return
         # A fault in the very last rows is worth a little overtime.
-        if _is_closed(dump) or session.overtime >= LONG_QUIET * guard.is_undecided:
+        grace = LONG_QUIET if guard.is_undecided else 0
+        if _is_closed(dump) or session.overtime >= grace:
             break
     session.conclude()
 
@@ -65,9 +68,7 @@ def _list(session: Session, printer: Printer, options: dict[str, Any]) -> int:
             printer.show(Outcome(news), session)
         printer.warn_of_problems(session)
         if feed.unjudged and (is_last or not had_doubts):
-            printer.remark(
-                "WARNING: ", f"{feed.unjudged:,} tensor(s) so far could not be judged", "warning"
-            )
+            printer.warn(f"{feed.unjudged:,} tensor(s) so far could not be judged")
         if is_last or feed.is_full:
             break
     return FINE

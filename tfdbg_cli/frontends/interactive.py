@@ -13,7 +13,7 @@ from tfdbg_cli.frontends.printer import Printer
 
 
 def run_interactive(session: Session, printer: Printer, launch: Launch) -> int:
-    if sys.stdin is None or not sys.stdin.isatty():
+    if not sys.stdin.isatty():
         return _without_keyboard(session, printer, launch)
     if launch.ui != "readline" and _can_fill_screen():
         from tfdbg_cli.frontends.tui.terminal import run_tui

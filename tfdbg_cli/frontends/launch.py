@@ -10,9 +10,11 @@ from typing import Any
 
 import click
 
+from tfdbg_cli.commands.interpreter import HELP_FLAGS, HELP_WIDTH, usage_errors
 from tfdbg_cli.commands.registry import find_command
 from tfdbg_cli.model.errors import UserError
 
+MAKERS = ("record", "listen")  # They stand in the place of DUMP, and make one.
 _IGNORED_FLAGS = ("--validate_graph", "--log_usage")  # tfdbg gives them an optional value.
 _UIS = {"curses": "full", "urwid": "full", "full": "full", "readline": "readline"}
 
@@ -33,6 +35,12 @@ class Launch:
     ui: str | None
     version: bool
 
+    @property
+    def maker(self) -> str | None:
+        return (
+            self.words[0] if self.dump is None and self.words and self.words[0] in MAKERS else None
+        )
+
 
 @click.command("tfdbg-cli", add_help_option=False, options_metavar="[OPTIONS] DUMP [COMMAND ...]")
 @click.option("--json", is_flag=True, help="Print one JSON object per command.")
@@ -40,14 +48,15 @@ class Launch:
     "--color",
     type=click.Choice(["auto", "always", "never"]),
     default="auto",
-    help="The default is auto: on a terminal, unless NO_COLOR is set.",
+    metavar="WHEN",
+    help="always, never, or auto: on a terminal without NO_COLOR.",
 )
 @click.option("--follow", is_flag=True, help="Keep reading the dump while it is being written.")
 @click.option(
     "--timeout",
     type=click.FloatRange(0),
     metavar="SECONDS",
-    help="With --follow or listen, stop after this long.",
+    help="With --follow or listen, stop after this.",
 )
 @click.option("--batch", metavar="FILE", help="Run the commands in a file; - is standard input.")
 @click.option("--keep-going", is_flag=True, help="In a batch, go on after an error.")
@@ -55,8 +64,8 @@ class Launch:
     "--ui",
     "--ui_type",
     type=click.Choice(list(_UIS)),
-    metavar="[full|readline]",
-    help="The full screen, or a line prompt.",
+    metavar="UI",
+    help="full for the full screen, readline for a line prompt.",
 )
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the index cache.")
 @click.option("--jobs", type=click.IntRange(1, 1024), metavar="N", help="Use at most N cores.")
@@ -66,13 +75,14 @@ class Launch:
 def launcher(**options: Any) -> None:
     """A terminal debugger for traced tensors.
 
+    \b
+        tfdbg-cli DUMP                               open it in the full-screen UI
+        tfdbg-cli DUMP why                           run one command
+        tfdbg-cli record -o DUMP -- python train.py  record PyTorch or TensorFlow
+        tfdbg-cli listen -o DUMP                     serve a grpc:// debug URL
+
     DUMP is a dump's folder, any folder above dumps, or a file, as a path or as a URL such as
-    s3://BUCKET/PATH. With no command, it opens in a
-    full-screen UI, or prints `info` if the output is not a terminal.
-
-    `tfdbg-cli record -o DUMP -- python train.py` records a PyTorch or TensorFlow program.
-
-    `tfdbg-cli listen -o DUMP` stores and steers a TensorFlow job that has a grpc:// debug URL.
+    s3://BUCKET/PATH. If the output is not a terminal, `info` takes the place of the UI.
 
     Exit codes: 0 fine, 1 a fault or a difference was found, 2 wrong usage or unreadable input, 3
     the dump cannot tell.
@@ -81,13 +91,11 @@ def launcher(**options: Any) -> None:
 
 def parse(arguments: Sequence[str]) -> Launch:
     own, words = _separate(list(arguments))
-    try:
+    with usage_errors():
         options = launcher.make_context(launcher.name, own).params
-    except click.ClickException as error:
-        raise UserError(" ".join(error.format_message().split())) from None
     dump = options.pop("dump_dir")
-    makes_dump = dump is None and words[:1] in (["listen"], ["record"])
-    if dump is None and words and words[0] not in ("-h", "--help") and not makes_dump:
+    makes_dump = dump is None and bool(words) and words[0] in MAKERS
+    if dump is None and words and words[0] not in HELP_FLAGS and not makes_dump:
         if words[0].startswith("-"):
             raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
         if os.path.exists(words[0]) or not find_command(words[0]):
@@ -99,6 +107,16 @@ def parse(arguments: Sequence[str]) -> Launch:
     if options["batch"] is not None and words and not makes_dump:
         raise UserError("give either a command or --batch, not both")
     return Launch(dump, words, **{**options, "ui": _UIS.get(options["ui"])})
+
+
+def maker_options(maker: click.Command, launch: Launch) -> dict[str, Any] | None:
+    """None if its help was asked for, and has been printed."""
+    settings: dict[str, Any] = {"help_option_names": HELP_FLAGS, "terminal_width": HELP_WIDTH}
+    try:
+        with usage_errors(f"{launch.maker}: "):
+            return maker.make_context(maker.name, launch.words[1:], **settings).params
+    except click.exceptions.Exit:
+        return None
 
 
 def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -128,9 +146,7 @@ def _separate(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def usage() -> str:
-    from tfdbg_cli.commands.general import command_lines
-    from tfdbg_cli.commands.registry import all_commands
+    from tfdbg_cli.commands.help import explain, overview
 
-    context = click.Context(launcher, info_name=launcher.name, terminal_width=80)
-    commands = "\n".join(line.text for line in command_lines(list(all_commands())))
-    return f"{launcher.get_help(context)}\n\nCommands:\n{commands}\n"
+    commands = "".join(f"{line.text}\n" for line in overview())
+    return f"{explain(launcher)}\n\n{commands}`tfdbg-cli COMMAND --help` gives its options.\n"

@@ -21,8 +21,9 @@ from tfdbg_cli.capture.options import Options
 from tfdbg_cli.commands.arguments import Regex
 from tfdbg_cli.commands.result import FINE
 from tfdbg_cli.commands.session import POLL_SECONDS, Session
-from tfdbg_cli.frontends.launch import Launch
+from tfdbg_cli.frontends.launch import Launch, maker_options
 from tfdbg_cli.frontends.printer import Printer
+from tfdbg_cli.frontends.signals import handling
 from tfdbg_cli.live.job import LiveJob
 from tfdbg_cli.live.server import Server
 from tfdbg_cli.live.writer import DumpWriter
@@ -30,13 +31,16 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import printable
 
 _REPORT_SECONDS = 5
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-@click.command("tfdbg-cli listen", context_settings={"help_option_names": ["-h", "--help"]})
+@click.command("tfdbg-cli listen")
 @click.option("-o", "--output", required=True, metavar="DUMP", help="The folder to store into.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=6064, help="6064 unless given; 0 picks one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=6064,
+    metavar="PORT",
+    help="6064 unless given; 0 picks one.",
 )
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="127.0.0.1 unless given.")
 @click.option(
@@ -56,13 +60,8 @@ def options(**options: Any) -> None:
 
 
 def run_listen(launch: Launch, printer: Printer) -> int:
-    try:
-        chosen = options.make_context(options.name, launch.words[1:]).params
-    except click.exceptions.Exit:  # It has printed the help.
-        return FINE
-    except click.ClickException as error:
-        raise UserError("listen: " + " ".join(error.format_message().split())) from None
-    return _listen(launch, printer, **chosen)
+    given = maker_options(options, launch)
+    return FINE if given is None else _listen(launch, printer, **given)
 
 
 def _listen(
@@ -105,7 +104,7 @@ def _listen(
         _warn_of_losses(job, printer, warned)
         for pattern in (*watch, *pause_at):
             if writer.steps and not job.matching(pattern):
-                printer.remark("WARNING: ", f"{pattern.pattern!r} matched no tensor", "warning")
+                printer.warn(f"{pattern.pattern!r} matched no tensor")
         printer.remark("", f"Stored {job.amount_stored} in {printable(output)}")
     return code
 
@@ -113,7 +112,7 @@ def _listen(
 def _announce(server: Server, printer: Printer) -> None:
     if not ipaddress.ip_address(server.host).is_loopback:
         risk = "anyone who can reach this port can write to the dump, and nothing is encrypted"
-        printer.remark("WARNING: ", risk, "warning")
+        printer.warn(risk)
     print(json.dumps({"url": server.url}) if printer.as_json else server.url, flush=True)
 
 
@@ -133,25 +132,25 @@ def _report_progress(job: LiveJob, printer: Printer, warned: list[str]) -> NoRet
         _warn_of_losses(job, printer, warned)
         if time.monotonic() >= due and (status := job.status()) != shown:
             printer.remark("", status)
-            shown, due = status, time.monotonic() + _REPORT_SECONDS * bool(job.writer.steps)
+            shown = status
+            if job.writer.steps:  # The first step is news at once.
+                due = time.monotonic() + _REPORT_SECONDS
         time.sleep(POLL_SECONDS)
 
 
 def _warn_of_losses(job: LiveJob, printer: Printer, warned: list[str]) -> None:
     for loss in job.writer.losses[len(warned) :]:
-        printer.remark("WARNING: ", loss, "warning")
+        printer.warn(loss)
         warned.append(loss)
 
 
 @contextlib.contextmanager
 def _ended_by_signals() -> Iterator[None]:
-    before = {number: signal.signal(number, lambda *_: sys.exit()) for number in _ENDING_SIGNALS}
-    try:
-        with contextlib.suppress(KeyboardInterrupt, SystemExit):
-            yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    with (
+        handling("SIGTERM", "SIGHUP", by=lambda *_: sys.exit()),
+        contextlib.suppress(KeyboardInterrupt, SystemExit),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -43,8 +43,8 @@ class Printer:
         return wants_color(self._color, sys.stdout)
 
     def pieces(self, outcome: Outcome) -> Iterator[str]:
-        is_terminal = sys.stdout.isatty()
-        width = (is_terminal and os.get_terminal_size(sys.stdout.fileno()).columns) or _PIPE_WIDTH
+        columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+        width = columns or _PIPE_WIDTH  # A terminal may not know its size.
         return output(outcome.result, as_json=self.as_json, color=self.has_color, width=width)
 
     def show(
@@ -67,16 +67,19 @@ class Printer:
     def warn_of_problems(self, session: Session) -> None:
         problems = session.new_problems()
         for problem in problems[:_MOST_WARNINGS]:
-            self.remark("WARNING: ", str(problem), "warning")
+            self.warn(str(problem))
         if len(problems) > _MOST_WARNINGS:
             more = f"{len(problems) - _MOST_WARNINGS:,} more; `info` lists every problem"
-            self.remark("WARNING: ", more, "warning")
+            self.warn(more)
 
     def remark_if_awaited(self, session: Session) -> None:
         """Or else a mistyped path would just look slow."""
         session.refresh()
         if session.follow and session.opened is None:
             self.remark("", f"Waiting for a dump to appear at {session.path}")
+
+    def warn(self, message: str) -> None:
+        self.remark("WARNING: ", message, "warning")
 
     def error(self, message: str) -> None:
         self.remark("ERROR: ", message, "bad")
@@ -103,7 +106,14 @@ class ProgressBars(Watcher):
                 elif time.monotonic() - start > _PATIENCE_SECONDS:
                     from tqdm import tqdm
 
-                    bar = tqdm(None, title, total, False, initial=done, unit=unit, unit_scale=True)
+                    bar = tqdm(
+                        desc=title,
+                        total=total,
+                        leave=False,
+                        initial=done,
+                        unit=unit,
+                        unit_scale=True,
+                    )
 
         try:
             yield advance

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,7 +26,9 @@ from tfdbg_cli.commands.interpreter import Outcome, run_command
 from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import FAILED, FINE, FOUND
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.frontends.launch import Launch, maker_options
 from tfdbg_cli.frontends.printer import Printer
+from tfdbg_cli.frontends.signals import handling
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.store.recording import MEASURES
@@ -45,9 +47,8 @@ def _filter(name: str, help: str) -> Callable[[_Declared], _Declared]:
 
 @click.command(
     "tfdbg-cli record",
-    add_help_option=False,
     options_metavar="-o DUMP [OPTIONS] --",
-    context_settings={"allow_interspersed_args": False, "terminal_width": 80},
+    context_settings={"allow_interspersed_args": False},
 )
 @click.option("-o", "--output", metavar="DUMP", help="The folder to record into.")
 @click.option("--overwrite", is_flag=True, help="Replace a dump that is already there.")
@@ -55,7 +56,8 @@ def _filter(name: str, help: str) -> Callable[[_Declared], _Declared]:
     "--mode",
     type=click.Choice(list(MEASURES)),
     default=Options.mode,
-    help="What to keep of each tensor. The default is summary.",
+    metavar="MODE",
+    help=f"What to keep of each tensor: {', '.join(MEASURES)}. The default is {Options.mode}.",
 )
 @click.option("--stop-on-fault", is_flag=True, help="End the program at the first fault.")
 @click.option("--budget", default=Options.budget, metavar="SIZE", help="Disk for all ranks (2GB).")
@@ -71,7 +73,6 @@ def _filter(name: str, help: str) -> Callable[[_Declared], _Declared]:
 @click.option("--scalars/--no-scalars", default=True, help="Measure scalars (the default).")
 @click.option("--eager", is_flag=True, help="Turn compilation off, to see inside.")
 @click.option("--sync", is_flag=True, help="Wait for an accelerator after each op.")
-@click.option("-h", "--help", is_flag=True, help="Show this.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="COMMAND ...")
 def recorder(**options: Any) -> None:
     """Run a PyTorch or TensorFlow program, unchanged, and record its tensors.
@@ -84,16 +85,10 @@ def recorder(**options: Any) -> None:
     """
 
 
-def run_record(words: Sequence[str], printer: Printer) -> int:
-    try:
-        context = recorder.make_context(recorder.name, list(words))
-    except click.ClickException as error:
-        raise UserError(" ".join(error.format_message().split())) from None
-    given = dict(context.params)
-    folder, command, overwrite = given.pop("output"), given.pop("command"), given.pop("overwrite")
-    if given.pop("help"):
-        print(context.get_help(), flush=True)
+def run_record(launch: Launch, printer: Printer) -> int:
+    if (given := maker_options(recorder, launch)) is None:
         return FINE
+    folder, command, overwrite = given.pop("output"), given.pop("command"), given.pop("overwrite")
     if not (folder and command):
         raise UserError("give a folder and a command: tfdbg-cli record -o DUMP -- python train.py")
     folder, options = os.path.expanduser(folder), Options(**given)
@@ -142,22 +137,16 @@ def _run(command: Sequence[str], folder: str, options: Options) -> tuple[int, Re
     return code if code >= 0 else _KILLED - code, reports
 
 
-@contextlib.contextmanager
-def _passing_signals_to(program: subprocess.Popen[bytes]) -> Iterator[None]:
+def _passing_signals_to(
+    program: subprocess.Popen[bytes],
+) -> contextlib.AbstractContextManager[None]:
     """A scheduler signals only this process. A terminal's Ctrl-C reaches the program by itself."""
 
     def pass_on(number: int, _: object) -> None:
         if number != signal.SIGINT or not _is_in_foreground():
             program.send_signal(number)
 
-    names = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    previous = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    return handling("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", by=pass_on)
 
 
 def _is_in_foreground() -> bool:

@@ -66,7 +66,7 @@ def _editor(session: Session, history: History, has_color: bool) -> PromptSessio
         completer=CommandCompleter(session),
         complete_style=CompleteStyle.READLINE_LIKE,
         color_depth=ColorDepth.ANSI_COLORS_ONLY if has_color else ColorDepth.MONOCHROME,
-        bottom_toolbar=session.job and session.job.status,
+        bottom_toolbar=session.job.status if session.job else None,
         refresh_interval=POLL_SECONDS if session.job else 0,
     )
 

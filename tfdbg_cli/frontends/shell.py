@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.interpreter import Outcome, run_command, run_line
+from tfdbg_cli.commands.interpreter import HELP_FLAGS, Outcome, run_command, run_line
 from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import FAILED, FINE, Quit
 from tfdbg_cli.commands.session import Session
@@ -55,11 +55,11 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _dispatch(launch: Launch, printer: Printer) -> int:
-    if launch.dump is None and launch.words[:1] == ["record"]:
+    if launch.maker == "record":
         from tfdbg_cli.frontends.record import run_record
 
-        return run_record(launch.words[1:], printer)
-    if launch.dump is None and launch.words[:1] == ["listen"]:
+        return run_record(launch, printer)
+    if launch.maker == "listen":
         from tfdbg_cli.frontends.listen import run_listen
 
         return run_listen(launch, printer)
@@ -83,7 +83,7 @@ def _run_session(launch: Launch, printer: Printer, executor: Executor | None) ->
         timeout=launch.timeout,
     )
     words = ["version"] if launch.version else launch.words
-    if words[:1] in (["-h"], ["--help"]):
+    if words and words[0] in HELP_FLAGS:
         print(usage(), end="", flush=True)
         return FINE
     if launch.timeout is not None and not launch.follow:

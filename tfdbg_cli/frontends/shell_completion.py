@@ -13,7 +13,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 from tfdbg_cli.commands.registry import find_command
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends import completion
-from tfdbg_cli.frontends.launch import launcher, parse
+from tfdbg_cli.frontends.launch import MAKERS, launcher, parse
 from tfdbg_cli.model.errors import UserError
 
 _INSTRUCTIONS = re.compile("(bash|zsh|fish)_(source|complete)")
@@ -50,7 +50,7 @@ def candidates(arguments: list[str], partial: str) -> list[CompletionItem]:
             return options
         return _commands(partial) if launch.dump else _first_word(partial)
     name, *rest = launch.words
-    command = find_command(name) if launch.dump else _maker(name) or find_command(name)
+    command = _maker(name) if launch.maker else find_command(name)
     if command is None or "--" in rest:
         return [CompletionItem(partial, "file")]
     session = Session(launch.dump, cache=not launch.no_cache, jobs=launch.jobs)
@@ -67,22 +67,20 @@ def _commands(partial: str) -> list[CompletionItem]:
 
 def _first_word(partial: str) -> list[CompletionItem]:
     """bash can offer words or files but not both, and a dump is the likelier."""
-    words = [word for word in ("record", "listen", "help") if word.startswith(partial)]
+    words = [word for word in (*MAKERS, "help") if word.startswith(partial)]
     if partial and words and not completion.paths(partial):
         return list(map(CompletionItem, words))
     return [CompletionItem(partial, "file")]
 
 
-def _maker(name: str) -> click.Command | None:
+def _maker(name: str) -> click.Command:
     if name == "record":
         from tfdbg_cli.frontends.record import recorder
 
         return recorder
-    if name == "listen":
-        from tfdbg_cli.frontends.listen import options
+    from tfdbg_cli.frontends.listen import options
 
-        return options
-    return None
+    return options
 
 
 def _for_bash(pieces: Sequence[str], partial: str) -> list[CompletionItem]:

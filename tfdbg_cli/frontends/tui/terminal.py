@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import urwid
 
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.frontends.signals import handling
 from tfdbg_cli.frontends.tui.app import App
 from tfdbg_cli.frontends.tui.console import Console
 from tfdbg_cli.frontends.tui.jobs import Jobs
@@ -39,23 +38,11 @@ def run_tui(session: Session, has_color: bool) -> None:
         pipe = loop.watch_pipe(widget.receive)
         jobs.wake = lambda: os.write(pipe, _WAKE)
         jobs.wake()
-        with _signals(pipe):
+        with (
+            handling("SIGINT", by=lambda *_: os.write(pipe, _INTERRUPT)),  # Ctrl-C becomes a key.
+            handling("SIGTERM", by=lambda number, _: sys.exit(128 + number)),  # An orderly exit.
+        ):
             loop.run()
-
-
-@contextlib.contextmanager
-def _signals(pipe: int) -> Iterator[None]:
-    """Ctrl-C becomes a key, and being killed an orderly exit."""
-    handlers: dict[int, Any] = {
-        signal.SIGINT: lambda *_: os.write(pipe, _INTERRUPT),
-        signal.SIGTERM: lambda number, _: sys.exit(128 + number),
-    }
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 class _Widget(urwid.Widget):
