@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from tests.readers.helpers import cut
 from tfdbg_cli import UserError, open_dump
+from tfdbg_cli.store import inflating
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMBERS = ["bool", *INTEGERS, "float16", "float32", "float64", "complex64"]
@@ -195,3 +196,21 @@ def test_a_screen_of_a_billion_elements_costs_one_screen(tmp_path, cli, monkeypa
     else:
         assert counts
         assert ("7.5" in shown.out) == (words != ["a[::1000, 5]"])
+
+
+def test_a_compressed_array_is_inflated_about_once_in_any_order(tmp_path, monkeypatch):
+    array = np.random.default_rng(0).standard_normal((400, 500))
+    np.savez_compressed(tmp_path / "a.npz", a=array)
+    row, fetched = open_dump(tmp_path / "a.npz")["a"], []
+
+    def read_bytes(path, offset, length, read=inflating.read_bytes):
+        fetched.append(length)
+        return read(path, offset, length)
+
+    monkeypatch.setattr(inflating, "read_bytes", read_bytes)
+    monkeypatch.setattr(inflating, "_LEAST_PIECE", 100_000)
+    assert_array_equal(np.concatenate(list(row.view()[::-1].blocks(500))), array[::-1].ravel())
+    assert array.nbytes < sum(fetched) < 2.5 * array.nbytes
+    fetched.clear()
+    assert row.view()[-1, -1].read() == array[-1, -1]
+    assert sum(fetched) < array.nbytes / 4

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfdbg_cli.analysis.elements import position_in
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.statistics import BAD_COUNTS, as_real
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
         """The index at which a row of cells begins, along the axes that run down."""
         if not self.leading:
             return (row * self.width,)
-        return tuple(map(int, np.unravel_index(row * self.cell_height, self.leading)))
+        return position_in(self.leading, row * self.cell_height)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def shrink(view: TensorView, layout: Layout, reduction: str) -> Heatmap:
     scale = 2.0 ** (layout.cell_height * layout.cell_width - 1).bit_length()
     scale = scale if reduction == "mean" and view.dtype.itemsize >= 8 else 1
     with progress.task("Shrinking", view.size, " elements") as advance, np.errstate(all="ignore"):
-        for top, left, tile in _tiles(view, layout):
+        for top, left, tile in _tiles(view.buffered(), layout):
             rows, downs = _cells(top, tile.shape[0], layout.cell_height)
             columns, acrosses = _cells(left, tile.shape[1], layout.cell_width)
             cells, finite = (rows, columns), np.isfinite(tile)

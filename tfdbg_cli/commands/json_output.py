@@ -39,7 +39,7 @@ def encode(value: Any) -> Iterator[str]:
     elif isinstance(value, LazyList):
         yield from _in_pieces(value.count, _ITEMS_AT_ONCE, value.fetch)
     elif isinstance(value, TensorView):
-        yield from _nested(value)
+        yield from _nested(value.buffered())
     else:
         yield _dumps(value)
 

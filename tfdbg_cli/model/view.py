@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from types import EllipsisType
 from typing import Any
 
@@ -19,6 +20,19 @@ ReadElements = Callable[[int, int], Array]
 BLOCK_ELEMENTS = 1 << 17  # Small enough to stay in a core's cache while it is measured.
 # Reading across a gap this long is cheaper than another system call.
 _CHEAP_SPAN = 1 << 13
+_BUFFER_BYTES = 1 << 24
+
+
+def read_in_pieces(piece: Callable[[int], Array], length: int) -> ReadElements:
+    """Reads from storage that comes in numbered pieces of one length. The last two are kept."""
+    kept = lru_cache(2)(piece)
+
+    def read_elements(start: int, count: int) -> Array:
+        numbers = range(start // length, (start + max(count, 1) - 1) // length + 1)
+        parts = [kept(n)[max(start - n * length, 0) : start + count - n * length] for n in numbers]
+        return np.concatenate(parts, dtype=parts[0].dtype)
+
+    return read_elements
 
 
 @dataclass(frozen=True)
@@ -132,8 +146,20 @@ class TensorView:
 
     def blocks(self, elements: int = BLOCK_ELEMENTS) -> Iterator[Array]:
         """Every element in row-major order, in flat arrays of bounded size."""
+        view = self.buffered()
         for start in range(0, self.size, elements):
-            yield self.stretch(start, start + elements)
+            yield view.stretch(start, start + elements)
+
+    def buffered(self) -> TensorView:
+        """For reading through in row-major order. If it is transposed, each read visits all of
+        the storage, so reads are made few and long.
+        """
+        steps = [abs(step) for step, n in zip(self.strides, self.shape, strict=True) if n > 1]
+        if steps == sorted(steps, reverse=True):
+            return self
+        length = max(_BUFFER_BYTES // self.dtype.itemsize, 1)
+        read = read_in_pieces(lambda n: self.stretch(n * length, (n + 1) * length), length)
+        return self.row_major(read, self.dtype, self.shape)
 
     def in_storage_order(self) -> TensorView:
         """The same elements with the axes ordered for the fastest reading."""

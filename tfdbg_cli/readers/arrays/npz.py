@@ -9,7 +9,7 @@ import threading
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import IO, cast
 
@@ -28,6 +28,7 @@ from tfdbg_cli.model.workers import map_requests
 from tfdbg_cli.readers.arrays import Item
 from tfdbg_cli.readers.arrays.npy import LONGEST_HEADER, Header, read_header
 from tfdbg_cli.readers.format import File
+from tfdbg_cli.store.inflating import Inflated
 from tfdbg_cli.store.ranges import open_stream, read_bytes
 
 # Magic, method, CRC, packed and unpacked size, and the lengths of the name and the extra field.
@@ -36,6 +37,8 @@ _LOCAL_MAGIC = b"PK\3\4"
 _ZIP64_SIZES = struct.Struct("<4xQQ")  # The extra field that NumPy gives every member.
 _METHODS = 1 << 16  # A piece is a compression method, plus a multiple that gives any unchecked CRC.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
+
+_Read = Callable[[int, int], bytes]  # (start, count) -> those bytes of a member
 
 
 @contextlib.contextmanager
@@ -121,7 +124,7 @@ def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
         if local.filename != member.filename and member.filename.isascii():
             raise DamageError(f"its own header calls it {local.filename}")
         with _open(path, start, member) as stream:
-            header, view = _view(stream, member.file_size)
+            header, view = _view(_reader(stream), member.file_size)
             summary = None if is_url(path) else summarize(view, thorough=False)
             if summary:
                 _read_to_end(stream)
@@ -147,7 +150,11 @@ def decode(path: str, location: Location) -> TensorView:
         if location.piece >= _METHODS:
             _verify(path, location)
         member = _member_at(location, None)
-        return _view(_open(path, location.offset, member), member.file_size)[1]
+        if member.compress_type == zipfile.ZIP_DEFLATED:  # zipfile starts over to go back.
+            read: _Read = Inflated(path, location.offset, location.length).read
+        else:
+            read = _reader(_open(path, location.offset, member))
+        return _view(read, member.file_size)[1]
 
 
 @lru_cache(1 << 10)
@@ -178,13 +185,25 @@ def _open(path: str, start: int, member: zipfile.ZipInfo) -> IO[bytes]:
     return cast(IO[bytes], stream)
 
 
-def _view(stream: IO[bytes], size: int) -> tuple[Header, TensorView]:
-    header, lock = read_header(stream.read(LONGEST_HEADER), size), threading.Lock()
+def _reader(stream: IO[bytes]) -> _Read:
+    lock = threading.Lock()
+
+    def read(start: int, count: int) -> bytes:
+        with lock:
+            stream.seek(start)
+            return stream.read(count)
+
+    return read
+
+
+def _view(read: _Read, size: int) -> tuple[Header, TensorView]:
+    header = read_header(read(0, LONGEST_HEADER), size)
 
     def read_elements(start: int, count: int) -> Array:
         progress.checkpoint()
-        with lock, as_damage():
-            stream.seek(header.length + start * header.dtype.itemsize)
-            return np.frombuffer(stream.read(count * header.dtype.itemsize), header.dtype, count)
+        with as_damage():
+            width = header.dtype.itemsize
+            data = read(header.length + start * width, count * width)
+            return np.frombuffer(data, header.dtype, count)
 
     return header, header.view(read_elements)
