@@ -240,3 +240,20 @@ def test_streaming_holds_one_page_at_a_time(shape):
     tracemalloc.stop()
     assert characters > 9 * np.prod(shape)
     assert peak < 6e6
+
+
+def test_a_transposed_tensor_takes_few_reads():
+    storage = np.arange(300_000)
+    read = mock.Mock(side_effect=lambda start, count: storage[start : start + count])
+    view = TensorView.row_major(read, storage.dtype, (100, 3000)).transpose([1, 0])
+    assert lines_of(TensorText(view, show_all=True))[-1].endswith("299999]])")
+    assert read.call_count < 50
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("scale", [1, 1e-7, 300])
+def test_complex_numbers_of_every_sign_and_length(dtype, scale):
+    parts = [0.0, -0.0, 1.5, -22.25, 0.1, np.nan, np.inf, -np.inf]
+    pairs = np.array([complex(a * scale, b) for a in parts for b in parts], dtype)
+    assert_prints_like_numpy(pairs)
+    assert_prints_like_numpy(np.stack([pairs.imag, pairs.real], axis=1).view(dtype))

@@ -18,7 +18,7 @@ _HAIR = 1e-6  # In units of the last place: several times the error of scaling a
 _MAX_SHIFT = 300
 _POWERS_OF_TEN = np.array([float(f"1e{n}") for n in range(-_MAX_SHIFT, _MAX_SHIFT + 1)])
 _EXPONENT_BITS = 0x7FF << 52
-_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E = (np.uint8(code) for code in b" +-.0e")
+_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _E, _J = (np.uint8(code) for code in b" +-.0ej")
 
 
 class FloatStyle(NamedTuple):
@@ -97,6 +97,19 @@ def write_floats(out: Array, values: Array, style: FloatStyle) -> Array:
         out[:, end + 1] = _PLUS + (decimal.exponent < 0) * (_MINUS - _PLUS)
         _write_digits(out[:, end + 2 :], np.abs(decimal.exponent).astype(np.uint16))
     return decimal.doubtful
+
+
+def write_complex(out: Array, values: Array, real: FloatStyle, imag: FloatStyle) -> Array:
+    """As `write_floats`. The imaginary part always has a sign, and a j before its padding."""
+    split = real.whole + 1 + real.places + (real.exponent and real.exponent + 2)
+    doubtful = write_floats(out[:, :split], values.real, real)
+    tail, rows = out[:, split:], np.arange(len(out))
+    doubtful |= write_floats(tail[:, :-1], -np.abs(values.imag), imag)
+    tail[:, -1] = _SPACE
+    is_written = tail != _SPACE
+    tail[rows, is_written.argmax(axis=1)] = np.where(np.signbit(values.imag), _MINUS, _PLUS)
+    tail[rows, -is_written[:, ::-1].argmax(axis=1)] = _J
+    return doubtful
 
 
 def write_integers(out: Array, values: Array) -> None:

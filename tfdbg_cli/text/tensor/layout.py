@@ -92,7 +92,7 @@ def _rows(grid: Grid, first_row: int, line_ends: Array) -> Array:
 
 def full_layout(view: TensorView, grid: Grid, options: PrintOptions) -> Layout:
     speller = speller_for(view, options)
-    return (_Ragged if speller.width is None else _Even)(view, grid, speller)
+    return (_Ragged if speller.width is None else _Even)(view.buffered(), grid, speller)
 
 
 class _Full:

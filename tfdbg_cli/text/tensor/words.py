@@ -43,8 +43,8 @@ class Words:
 
     @classmethod
     def of(cls, words: list[str]) -> Words:
-        lengths = [len(word) + len(SEPARATOR) for word in words]
-        return cls(SEPARATOR.join(words) + SEPARATOR, np.cumsum([0, *lengths]))
+        lengths = np.fromiter(map(len, words), np.int64, len(words)) + len(SEPARATOR)
+        return cls(SEPARATOR.join(words) + SEPARATOR, np.append(0, lengths.cumsum()))
 
     def __iter__(self) -> Iterator[str]:
         return (self.text[a : b - len(SEPARATOR)] for a, b in pairwise(self.offsets.tolist()))
@@ -118,29 +118,40 @@ def _witness_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions
     def slowly(values: Array) -> list[str]:
         return _ask_numpy(np.concatenate([values, witnesses]), options)[: len(values)]
 
-    if not _is_plain(options) or dtype.kind == "c" or dtype.itemsize > 8:
-        even = all(len(sample) == width for sample in samples)
+    even = all(len(sample) == width for sample in samples)
+    if not (even and _is_plain(options)) or witnesses.real.itemsize > 8:
         return Speller(lambda values: Words.of(slowly(values)), width if even else None)
-    return Speller(_digit_spelling(width, _style_of(samples), slowly), width)
+    styles = [_style_of(samples)]
+    if dtype.kind == "c":
+        split = len(_ask_numpy(witnesses.real, options)[0])
+        parts = [(one[:split], one[split:].replace("j", "")) for one in samples]
+        styles = [_style_of(list(part)) for part in zip(*parts, strict=True)]
+    return Speller(_digit_spelling(width, styles, slowly), width)
 
 
 def _digit_spelling(
-    width: int, style: digits.FloatStyle, slowly: Callable[[Array], list[str]]
+    width: int, styles: list[digits.FloatStyle], slowly: Callable[[Array], list[str]]
 ) -> Callable[[Array], Words]:
-    """Integers and floats in the usual style, a whole block at a time."""
+    """Numbers in the usual style, a whole block at a time. A complex one has two styles."""
 
     def correct(cells: Array, values: Array, doubtful: Array) -> None:
-        is_nan = np.isnan(values)  # Often half of a broken tensor, so worth a short cut.
-        cells[np.flatnonzero(is_nan)] = "nan".rjust(width) + SEPARATOR
-        if len(others := np.flatnonzero(doubtful & ~is_nan)):
-            distinct, entries = np.unique(values[others], return_inverse=True)
-            cells[others] = np.array([word + SEPARATOR for word in slowly(distinct)], "S")[entries]
+        if values.dtype.kind == "f":
+            is_nan = np.isnan(values)  # Often half of a broken tensor, so worth a short cut.
+            cells[np.flatnonzero(is_nan)] = "nan".rjust(width) + SEPARATOR
+            doubtful = doubtful & ~is_nan
+        if len(others := np.flatnonzero(doubtful)):
+            # By their bits, since all complex NaNs count as equal, and so do 0.0 and -0.0.
+            bits = f"{'u' if values.itemsize <= 8 else 'V'}{values.itemsize}"
+            distinct, entries = np.unique(values[others].view(bits), return_inverse=True)
+            words = slowly(distinct.view(values.dtype))
+            cells[others] = np.array([word + SEPARATOR for word in words], "S")[entries]
 
     def quickly(values: Array) -> Words:
         out = np.empty((len(values), width + len(SEPARATOR)), np.uint8)
         out[:, width], out[:, width + 1] = SEPARATOR.encode()
-        if values.dtype.kind == "f":
-            doubtful = digits.write_floats(out[:, :width], values, style)
+        if values.dtype.kind in "fc":
+            write: Any = digits.write_floats if values.dtype.kind == "f" else digits.write_complex
+            doubtful = write(out[:, :width], values, *styles)
             correct(out.view(f"S{out.shape[1]}")[:, 0], values, doubtful)
         else:
             digits.write_integers(out[:, :width], values)
@@ -150,6 +161,10 @@ def _digit_spelling(
 
 
 def _ask_numpy(values: Array, options: PrintOptions) -> list[str]:
+    if values.dtype.kind in "SUO" and not options["formatter"]:
+        items = values.tolist()
+        if set(map(type, items)) <= {bytes, str}:  # NumPy would only hand each to `repr`.
+            return list(map(repr, items))
     # As a column, because NumPy takes quadratic time over one long row.
     with printing(options, threshold=sys.maxsize):
         text = np.array2string(values[:, np.newaxis], separator="\0")
