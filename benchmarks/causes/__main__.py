@@ -7,19 +7,18 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from .marking import CLEARED, FAILURES, FALSE_ALARM, NOT_CLEARED, RIGHT, UNDETERMINED, WRONG, mark
+from .marking import CLEARED, FAILURES, MARKS, RIGHT, mark
 
 V2_MODES = ("CURT_HEALTH", "CONCISE_HEALTH", "FULL_HEALTH", "FULL_TENSOR")
 WAYS = [
     *((style, mode) for style in ("eager", "function") for mode in V2_MODES),
     ("session", "DebugIdentity"),
 ]
-MARKS = (RIGHT, UNDETERMINED, WRONG, CLEARED, NOT_CLEARED, FALSE_ALARM)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--programs", type=int, default=200)
+    parser.add_argument("--programs", type=int, default=400)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="keep the dumps here, and use those that exist")
     options = parser.parse_args()

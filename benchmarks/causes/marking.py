@@ -9,8 +9,12 @@ from typing import NamedTuple
 from tfdbg_cli import open_dump
 from tfdbg_cli.analysis.cause import Diagnosis, Finding, diagnose
 
+STEPS = 3  # Of each program.
+
 RIGHT, UNDETERMINED, WRONG = "right", "undetermined", "wrong"
+MISNUMBERED = "right op, other step"  # The dump has no step numbers, and they were misjudged.
 CLEARED, NOT_CLEARED, FALSE_ALARM = "cleared", "not cleared", "false alarm"
+MARKS = (RIGHT, MISNUMBERED, UNDETERMINED, WRONG, CLEARED, NOT_CLEARED, FALSE_ALARM)
 FAILURES = (WRONG, FALSE_ALARM)
 
 
@@ -18,11 +22,11 @@ class Planted(NamedTuple):
     fault: str
     op_type: str
     line: int
-    step: int
+    step: int | None
 
     def is_named_by(self, finding: Finding) -> bool:
         row, source = finding.row, finding.source
-        if row.step != self.step:
+        if self.step not in (None, row.step):
             return False
         if self.fault == "bad_data" and re.search(r"_arg_data|batch_4", row.name):
             return True  # The data itself, where TensorFlow records it.
@@ -42,8 +46,12 @@ class Truth:
 def mark(folder: Path) -> str:
     facts = json.loads((folder / "truth.json").read_text())
     planted = facts["planted"] and Planted(*facts["planted"])
-    diagnosis = diagnose(open_dump(folder / "dump", cache=False))
-    return (_mark_damaged if facts["is_damaged"] else _mark_sound)(diagnosis, planted)
+    dump = open_dump(folder / "dump", cache=False)
+    marker, diagnosis = _mark_damaged if facts["is_damaged"] else _mark_sound, diagnose(dump)
+    given = marker(diagnosis, planted)
+    if given == WRONG and dump.step_count != STEPS:
+        return MISNUMBERED if marker(diagnosis, planted._replace(step=None)) == RIGHT else WRONG
+    return given
 
 
 def _mark_damaged(diagnosis: Diagnosis, planted: Planted) -> str:

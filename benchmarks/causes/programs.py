@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from .layers import DECOYS, FAULTS, ORDINARY, SIDE, Batch, Layer
+from .marking import STEPS
 
-STEPS = 3
 _DEEPEST = 2
 
 

@@ -73,7 +73,7 @@ def test_the_answer_in_full(scenario):
         "Harmless   SelectV2:0  1 -inf  SelectV2  step 0  faults.py:22",
         "           a mask, absorbed by Softmax",
         "",
-        "Seen       the health of 15 of 15 tensors",
+        "Seen       the health of 14 of 14 tensors",
     ]
 
 

@@ -134,8 +134,8 @@ class Dataflow:
         ):
             return self.node(rows[bisect.bisect_left(own, consumer.row)])
         found = self.latest(tensor, consumer.at)
-        if rows and not found.is_recorded and not self.has_functions:
-            return self.node(rows[0])  # A Session may dump a tensor after its consumer.
+        if rows and not found.is_recorded and (len(rows) == 1 or not self.has_functions):
+            return self.node(rows[0])  # A graph may record a tensor after its consumer.
         return found
 
     def _executions_fed(self, tensor: int, operand: Node) -> list[Node]:

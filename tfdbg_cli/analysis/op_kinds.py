@@ -78,7 +78,7 @@ _TENSORFLOW = {
     K.INPUT: "Placeholder(V2)? _Arg",
     K.LOAD: r"\w*IteratorGetNext\w* QueueDequeue\w*",
     K.UNINITIALIZED: "Empty",
-    K.RANDOM: r"(Stateless|Stateful)?(Random\w+|TruncatedNormal\w*|Multinomial)",
+    K.RANDOM: r"(Stateless|Stateful)?(Random\w+|TruncatedNormal\w*)",
     K.VARIABLE: "VarHandleOp Variable(V2)?",
     K.READ: "ReadVariableOp ResourceGather(Nd)?",
     K.ASSIGN: "Assign AssignVariableOp (Resource)?Scatter(Nd)?Update ResourceStridedSliceAssign",
@@ -127,7 +127,7 @@ _TENSORFLOW = {
     K.CROSS_ENTROPY: "(Sparse)?SoftmaxCrossEntropyWithLogits",
     K.COMPLEX: r"Complex Conj I?FFT(\dD|ND)? RFFT(\dD|ND)? Eig",
     K.COMPARE: r"""(Not)?Equal (Less|Greater)(Equal)? Logical\w+ All Any Arg(Max|Min) InTopK\w*
-        Where LoopCond Assert AsString String\w+ PrintV2""",
+        (Stateless)?Multinomial Where LoopCond Assert AsString String\w+ PrintV2""",
     K.FINITE_TEST: "Is(Nan|Inf|Finite)",
     K.SHAPE: r"""Shape ShapeN Size Rank (Zeros|Ones)Like BroadcastGradientArgs ConcatOffset Range
         VariableShape InvertPermutation (Var)?IsInitializedOp IsVariableInitialized

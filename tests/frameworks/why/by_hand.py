@@ -163,6 +163,40 @@ def clipping_by_global_norm(wrap):
     wrap(lambda x: tf.clip_by_global_norm([x * 2, x * 0], 1.0)[0])(tf.constant(X))
 
 
+@program("healthy", warning="Mul")
+def overflow_like_a_mask(wrap):
+    wrap(lambda x, y: tf.tanh(x * y))(tf.constant(np.float16([300])), tf.constant(np.float16(-300)))
+
+
+@program("healthy")
+def mask_for_a_minimum(wrap):
+    wrap(lambda x, mask: tf.reduce_min(x + mask, -1))(tf.constant(X), tf.constant(-MASK))
+
+
+@program("healthy")
+def entropy_of_masked_scores(wrap):
+    @wrap
+    def entropy(x, mask):
+        shares = tf.nn.softmax(x + mask)
+        return -tf.reduce_sum(tf.where(shares > 0, shares * tf.math.log(shares), 0.0))
+
+    entropy(tf.constant(X), tf.constant(MASK))
+
+
+@program("fault", cause="Softmax")
+def fed_mask_fills_a_row(wrap):
+    step = wrap(attend)
+    step(tf.constant(X), tf.constant(MASK))
+    step(tf.constant(X), tf.constant(MASK + np.float32([[0], [-np.inf], [0]])))
+
+
+@program("healthy")
+def pipeline_fills_in_missing_values(wrap):
+    rows = tf.data.Dataset.from_tensor_slices(np.where(KEEP, X, np.nan))
+    for batch in rows.map(lambda x: tf.where(tf.math.is_nan(x), 0.0, x)).batch(2):
+        wrap(tf.square)(batch)
+
+
 @program("healthy")
 def input_pipeline(wrap):
     rows = tf.data.Dataset.from_tensor_slices(X).map(lambda x: tf.math.log(tf.abs(x) + 1))

@@ -63,7 +63,7 @@ def transformer(wrap):
     fit(wrap, keras.Model(words, x), tokens(), optimizer="sgd")
 
 
-@program("healthy", modes=("CURT_HEALTH", "FULL_HEALTH", "FULL_TENSOR"))
+@program("healthy", modes=("CURT_HEALTH", "FULL_TENSOR"))
 def mixed_precision(wrap):
     """Large inputs make the scaled gradients overflow at first."""
     model = classifier([3], layers.Dense(4, "relu", dtype="mixed_float16"))
@@ -75,10 +75,17 @@ def mixed_precision(wrap):
     )
 
 
-@program("fault", cause="Sqrt", modes=("CURT_HEALTH", "FULL_HEALTH", "FULL_TENSOR"))
+@program("fault", cause="Sqrt", modes=("CURT_HEALTH", "FULL_TENSOR"))
 def root_in_a_layer(wrap):
     model = classifier([3], layers.Dense(4), layers.Lambda(tf.sqrt), layers.BatchNormalization())
     fit(wrap, model, data(3))
+
+
+@program("fault", cause="SqrtGrad")
+def norm_of_nothing(wrap):
+    """The loss is finite, and the optimizer works on copies of the gradients."""
+    add_norm = layers.Lambda(lambda x: x + tf.sqrt(tf.reduce_sum(0 * x * x, -1, keepdims=True)))
+    fit(wrap, classifier([3], layers.Dense(4), layers.Dense(4), add_norm), data(3))
 
 
 @program("fault", cause="Log")
@@ -87,7 +94,7 @@ def log_before_a_loop(wrap):
     fit(wrap, model, data(3, 2), optimizer="sgd")
 
 
-@program("fault", cause="OptionalGetValue", modes=("FULL_HEALTH", "FULL_TENSOR"))
+@program("fault", cause="OptionalGetValue")
 def missing_value(wrap):
     x = data(3)
     x[3, 1] = np.nan

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfdbg_cli.analysis.cause.fates import Fate, Way
 from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.taints import NEG_INF, VAGUE, Taint, Trust
-from tfdbg_cli.analysis.op_kinds import CHOOSES, MOVES, PARTIAL, Kind
+from tfdbg_cli.analysis.op_kinds import CHOOSES, MOVES, PARTIAL, SELECTS, Kind
 
 
 class Ending(NamedTuple):
@@ -30,11 +30,12 @@ class Standing(IntEnum):
     """Of the origins that may have led to some damage, those that stand highest take the blame."""
 
     MASK = 0  # An Inf that the program supplied.
-    HABIT = 1  # Its op does the same in steps that come out well, or is guarded by a select.
-    FALLBACK = 2  # The first op past a gap in the dump.
-    RAW = 3  # Data that came in non-finite, and may not be the value that was passed on.
-    SUSPECT = 4
-    PROVEN = 5
+    HABIT = 1  # Its op does the same in steps that come out well, or a select drops some of it.
+    GUARDED = 2  # It goes straight into a select, which is there to drop it.
+    FALLBACK = 3  # The first op past a gap in the dump.
+    RAW = 4  # Data that came in non-finite, and may not be the value that was passed on.
+    SUSPECT = 5
+    PROVEN = 6
 
 
 class Ledger:
@@ -98,7 +99,11 @@ class Ledger:
     def _is_used_as_meant(self, origin: Taint) -> bool:
         if origin.flavour == NEG_INF and origin.is_literal:
             return True
-        return origin.is_given and self.ending(origin, Way.CONSUMED, Way.COMPARED) is not None
+        fates = (fate for _, fate in self.endings[origin])
+        takers = {self._flow.kind(f.node) for f in fates if f.way in (Way.CONSUMED, Way.COMPARED)}
+        if origin.flavour == VAGUE:  # It may be NaN, which a select drops just as well.
+            takers -= SELECTS
+        return origin.is_given and bool(takers)
 
     def blame(self, damage: list[Ending]) -> dict[Taint, list[Damage]]:
         """An origin that is merely suspected is let off where another is known to be at fault."""
@@ -122,8 +127,11 @@ class Ledger:
     def is_habit(self, origin: Taint) -> bool:
         return self._flow.op_name(origin.node) in self._habits
 
-    def _is_guarded(self, origin: Taint) -> bool:
-        return origin.kind in PARTIAL and self._case.goes_only_to_selects(origin)
+    def _is_thinned(self, origin: Taint) -> bool:
+        """Whether the counts show that an op which took it left some of it out."""
+        count = self._flow.fact(origin.flavour, origin.node) if origin.flavour != VAGUE else 0
+        takers = (fate.node for fate in self._case.fates[origin.node.row] if count)
+        return any(0 < self._flow.fact(origin.flavour, taker) < count for taker in takers)
 
     def _standing(self, origin: Taint, trust: Trust) -> Standing:
         # A flag cannot tell a mask that was fed in from bad data.
@@ -133,8 +141,11 @@ class Ledger:
         is_proven = trust is Trust.SURE and not (origin.is_given or origin.is_fallback)
         if is_proven:
             return Standing.PROVEN
-        if self.is_habit(origin) or (trust is Trust.POSSIBLE and self._is_guarded(origin)):
+        if self.is_habit(origin):
             return Standing.HABIT
+        is_in_doubt = trust is Trust.POSSIBLE and origin.kind in PARTIAL
+        if is_in_doubt and self._case.goes_only_to_selects(origin):
+            return Standing.HABIT if self._is_thinned(origin) else Standing.GUARDED
         if origin.is_fallback:
             return Standing.FALLBACK
         is_raw = origin.kind in MOVES and trust is Trust.GUESSED

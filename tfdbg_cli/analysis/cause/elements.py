@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,11 @@ _BUDGET = 1 << 27  # Elements read for that in all. A small tensor costs as much
 _LEAST_COST = 1 << 15
 _DEEPEST = 12  # Ops that an element is followed back through.
 _MOST_TRIED = 1000  # Bad elements, in search of one that was not inherited.
-_TESTS = {NAN: np.isnan, NEG_INF: np.isneginf, POS_INF: np.isposinf}
+_TESTS: dict[str, np.ufunc | Callable[[Array], Array]] = {
+    NAN: np.isnan,
+    NEG_INF: np.isneginf,
+    POS_INF: np.isposinf,
+}
 _KEEPS_PLACES = ELEMENTWISE | BORDERS | {Kind.INPUT, Kind.SWITCH, Kind.MERGE}
 
 _Share = tuple[Array, tuple[int, ...]]  # Elements of a result, and the shape of their supplier.

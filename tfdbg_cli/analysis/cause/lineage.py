@@ -151,8 +151,13 @@ class Lineage:
         arguments = self._flow.row(taint.node).arguments.values()
         if any(str(argument) in (str(math.inf), str(-math.inf)) for argument in arguments):
             return True
-        may_apply_a_mask = taint.kind in SHIFTS or taint.kind is Kind.MULTIPLY
-        return may_apply_a_mask and bool(taint.feeds.unseen) and taint.flavour != POS_INF
+        if taint.flavour == POS_INF:  # A mask for a minimum. Only float16 overflows by adding.
+            may_apply_a_mask = (
+                taint.kind is Kind.ADD and self._flow.row(taint.node).dtype != "float16"
+            )
+        else:
+            may_apply_a_mask = taint.kind in SHIFTS or taint.kind is Kind.MULTIPLY
+        return may_apply_a_mask and bool(taint.feeds.unseen)
 
     def _is_mask_like(self, taint: Taint) -> bool:
         if taint.flavour == NAN or self._is_plain_softmax(taint):

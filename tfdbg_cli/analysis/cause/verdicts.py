@@ -95,12 +95,21 @@ class Court:
         if origin.kind is Kind.UNINITIALIZED:
             outcome = "uninitialized memory, overwritten before it is read"
             return Judgement(origin, Severity.HARMLESS, outcome)
-        if origin.is_given:
+        if origin.is_given and not self._may_be_hidden_overflow(origin):
             return self._judge_given(origin)
         if is_near_damage and not self._ledger.is_habit(origin):
             outcome = "it may add to the damage, but the dump cannot tell"
             return Judgement(origin, Severity.WARNING, outcome)
         return None if is_near_damage else self._judge_contained(origin)
+
+    def _may_be_hidden_overflow(self, origin: Taint) -> bool:
+        """Arithmetic with an unrecorded operand passes for a mask only if it is used as one."""
+        taken = (
+            self._absorption(origin) if origin.kind not in MOVES and origin.feeds.unseen else None
+        )
+        if taken is None or taken.fate.way is Way.COMPARED:
+            return False
+        return self._flow.kind(taken.fate.node) not in TAKES_MASKS | SELECTS
 
     def _telling_first(self, damage: Damage) -> tuple[int, ...]:
         """The loss says more than the weights do, and they more than an optimizer's moments."""
@@ -114,7 +123,7 @@ class Court:
     def _judge_given(self, origin: Taint) -> Judgement:
         if taken := self._absorption(origin):
             return self._ended(origin, Severity.HARMLESS, "a mask, absorbed by {op}", taken)
-        if any(origin in taint.origins and taint.is_only_given for taint, _ in self._ledger.kept):
+        if any(origin in kept.origins and kept.is_mask_like for kept, _ in self._ledger.kept):
             outcome = "it looks like a mask, but is kept and never absorbed"
             return Judgement(origin, Severity.WARNING, outcome)
         return Judgement(origin, Severity.HARMLESS, "an infinite constant that spoils nothing")
@@ -127,7 +136,7 @@ class Court:
         if test := ledger.ending(origin, Way.TESTED):
             outcome = "the program tests for it with {op}, and goes no further with it"
             return self._ended(origin, Severity.WARNING, outcome, test)
-        if ledger.ending(origin, Way.SPARE) and not origin.masks:
+        if ledger.ending(origin, Way.SPARE) and not self._is_routine_in_gradients(origin):
             outcome = "it reaches only a gradient that is not applied"
             return Judgement(origin, Severity.WARNING, outcome)
         if taken := self._absorption(origin):
@@ -137,6 +146,10 @@ class Court:
             outcome = "no recorded op takes it, but a nested function may hide it"
             return Judgement(origin, Severity.WARNING, outcome)
         return Judgement(origin, Severity.HARMLESS, "nothing comes of it")
+
+    def _is_routine_in_gradients(self, origin: Taint) -> bool:
+        """A mask times 0, or an overflow under loss scaling."""
+        return origin.kind not in PARTIAL and self._gradients.is_backward(origin.node)
 
     def _ended(self, origin: Taint, severity: Severity, outcome: str, end: Ending) -> Judgement:
         node = end.fate.node

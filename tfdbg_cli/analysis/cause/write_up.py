@@ -56,10 +56,11 @@ class WriteUp:
         return findings
 
     def _precedence(self, judgement: Judgement) -> tuple[int, ...]:
-        """A Session may run a gradient before the forward op that it belongs to."""
-        node = judgement.origin.node
-        is_backward = judgement.severity is Severity.CAUSE and self._gradients.is_backward(node)
-        return -judgement.severity, self._flow.fact("step", node), is_backward, node.row
+        """A graph may run a gradient before the forward op that it belongs to."""
+        flow, node = self._flow, judgement.origin.node
+        may_be_early = judgement.severity is Severity.CAUSE and not flow.names_its_edges(node)
+        goes_last = may_be_early and self._gradients.is_backward(node)
+        return -judgement.severity, flow.fact("step", node), goes_last, node.row
 
     def _write(self, judgement: Judgement) -> tuple[Finding, Explanation]:
         origin, severity, outcome, ending, damage = judgement
