@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy_format
 
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.part import Location
 from tfdbg_cli.model.problems import Problem
@@ -41,11 +43,14 @@ class Header(NamedTuple):
         """`read_elements` gives them as they are stored."""
         native = self.dtype.newbyteorder("=")
         order = slice(None, None, -1 if self.is_column_major else 1)
-        view = TensorView.row_major(
-            lambda start, count: read_elements(start, count).astype(native, copy=False),
-            native,
-            self.shape[order],
-        )
+
+        def read_native(start: int, count: int) -> Array:
+            elements = read_elements(start, count).astype(native, copy=False)
+            if native.kind == "U" and (elements.view(np.uint32) > sys.maxunicode).any():
+                raise DamageError("a string holds something that is no character")
+            return elements
+
+        view = TensorView.row_major(read_native, native, self.shape[order])
         return view.transpose(range(view.ndim)[order])
 
 

@@ -48,7 +48,7 @@ def describe(stream: IO[bytes]) -> Any:
                 progress.checkpoint()
             machine.step(opcode.name, argument)
         return machine.stack.pop()
-    except (ValueError, LookupError, AttributeError, OverflowError, MemoryError) as error:
+    except (ValueError, LookupError, AttributeError, OverflowError, MemoryError, Warning) as error:
         raise DamageError("its pickle is damaged or cut short") from error
 
 

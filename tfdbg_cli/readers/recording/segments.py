@@ -11,9 +11,9 @@ from tfdbg_cli.model.builder import Interned, PartBuilder
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import printable
-from tfdbg_cli.model.statistics import Columns
+from tfdbg_cli.model.statistics import BAD_COUNTS, Columns
 from tfdbg_cli.model.table import UNKNOWN, Role, narrowed
-from tfdbg_cli.readers.limits import checked_size
+from tfdbg_cli.readers.limits import MOST_ELEMENTS, checked_size
 from tfdbg_cli.readers.recording.ledger import Ledger
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.recording import row_fields
@@ -75,6 +75,7 @@ class Segments:
         columns |= {
             "tensor": self._ledger.tensors(rows["tensor"]),
             "reason": self._ledger.reasons(rows["reason"]),
+            **{name: np.clip(rows[name], UNKNOWN, MOST_ELEMENTS) for name in BAD_COUNTS},
             "role": np.clip(rows["role"], 0, max(Role)),
             "arguments": np.concatenate(arguments),
             "step": np.repeat(steps, counts),

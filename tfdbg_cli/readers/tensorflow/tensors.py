@@ -109,6 +109,12 @@ def list_elements(tensor: Message) -> list[Array] | None:
     variants = _handles(tensor, spec_of(tensor))
     if variants[0].type_name != TENSOR_LIST:
         return None
+    specs = list(map(spec_of, variants[0].tensors))
+    if len({spec.dtype for spec in specs}) > 1:
+        raise DamageError("the elements of a TensorList differ in dtype")
+    size = sum(spec.size for spec in specs)
+    if size > MOST_REPEATED and size > tensor.ByteSize():
+        raise DamageError(f"a TensorList claims {size:,} elements, which it cannot hold")
     return [decode(element) for element in variants[0].tensors]
 
 

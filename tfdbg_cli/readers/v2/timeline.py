@@ -59,7 +59,8 @@ def build_timeline(
 
 def _never_back(times: Array) -> Array:
     """Threads write slightly out of order, and file order is what counts."""
-    return np.asarray(np.fmax.accumulate(times) if len(times) else times)
+    latest: Array = np.fmax.accumulate(times)
+    return np.asarray(np.fmax(latest, 0, out=latest))  # A first time that is NaN would sort last.
 
 
 def _unrecorded_calls(
