@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -69,3 +70,16 @@ def test_with_names_that_look_like_commands(tmp_path):
     names = ["a b", 'q"uote', "x > y", "-n", "@3", "w[0]", "#", "a:0", "a", "a::b"]
     np.savez(path := tmp_path / "names.npz", **dict.fromkeys(names, np.nan))
     walk(path)
+
+
+def test_a_link_to_more_keeps_the_filters(case):
+    session = Session(str(case("tt_norm").dump))
+    more = {link for link in links_in(session, "skipped -n [a-z]") if link.startswith("skipped")}
+    assert more == {'skipped -a -n "[a-z]"'}
+
+
+def test_a_run_keeps_the_dashes_in_its_label(case, cli, tmp_path):
+    for label in ("lr--1", "lr--2"):
+        shutil.copytree(case("v2_control_flow").dump, tmp_path / label)
+    file = cli(tmp_path, "ls", "--json").json["files"][0]["file"]
+    assert "run lr--1" in cli(tmp_path, "ps", file).out

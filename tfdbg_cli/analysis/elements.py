@@ -19,8 +19,12 @@ def is_not_finite(values: Array) -> Array:
         return np.asarray(~np.isfinite(widen(values)))
 
 
-def find(view: TensorView, wanted: Callable[[Array], Array], start: int = 0) -> Iterator[Position]:
-    """The index of each wanted element, in row-major order from the flat position `start`."""
-    for begin in range(start, view.size, BLOCK_ELEMENTS):
+def position_in(shape: tuple[int, ...], flat: int) -> Position:
+    return tuple(map(int, np.unravel_index(flat, shape)))
+
+
+def find(view: TensorView, wanted: Callable[[Array], Array]) -> Iterator[Position]:
+    """The index of each wanted element, in row-major order."""
+    for begin in range(0, view.size, BLOCK_ELEMENTS):
         for hit in np.flatnonzero(wanted(view.stretch(begin, begin + BLOCK_ELEMENTS))):
-            yield tuple(map(int, np.unravel_index(begin + hit, view.shape)))
+            yield position_in(view.shape, begin + int(hit))

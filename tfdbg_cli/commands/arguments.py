@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -75,6 +75,24 @@ TENSOR = Name("tensor", Dump.tensor_names)
 OP = Name("op", lambda dump: dict.fromkeys(n for p in dump.parts for n in p.graph.op_names))
 
 
+def as_typed(options: Mapping[str, object]) -> list[str]:
+    """The words that give these options these values, for a link that runs a command again."""
+    words = []
+    for option, given in options.items():
+        for value in given if isinstance(given, tuple) else [given]:
+            if value is True:
+                words.append(option)
+            elif value is not None and value is not False:
+                words += [option, _value_text(value)]
+    return words
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, slice):
+        return ":".join("" if bound is None else str(bound) for bound in (value.start, value.stop))
+    return str(value.pattern if isinstance(value, re.Pattern) else value)
+
+
 class Pick(NamedTuple):
     """Which execution of a tensor the user means."""
 
@@ -100,10 +118,13 @@ class Pick(NamedTuple):
 
     def row(self, dump: Dump, name: str) -> Row:
         """Exactly one."""
-        rows = self.rows(dump, name)
-        if len(rows) > 1:
-            raise UserError(f"{name} has {len(rows)} dumps; pick one with -n or --step")
-        return rows[0]
+        return only_row(self.rows(dump, name), name)
+
+
+def only_row(rows: Rows, name: str) -> Row:
+    if len(rows) > 1:
+        raise UserError(f"{name} has {len(rows)} dumps; pick one with -n or --step")
+    return rows[0]
 
 
 def pick_options(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -6,8 +6,9 @@ import click
 
 from tfdbg_cli.commands.arguments import TENSOR, Pick, pick_options
 from tfdbg_cli.commands.registry import command
-from tfdbg_cli.commands.result import CANNOT_TELL, FINE, FOUND, Result
+from tfdbg_cli.commands.result import FOUND, Result
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.commands.verdicts import EXIT_CODES
 
 _NARROWER_TYPES = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 
@@ -64,8 +65,5 @@ def check(session: Session, strict: bool, dtype: str | None) -> Result:
 
         diagnosis = with_misfits(diagnosis, session.dump, dtype)
     report = Report(session.dump, diagnosis, in_full=0, lists_all=dtype is not None)
-    is_failure = diagnosis.verdict == "fault" or (strict and diagnosis.warnings)
-    report.exit_code = (
-        FOUND if is_failure else FINE if diagnosis.verdict == "healthy" else CANNOT_TELL
-    )
+    report.exit_code = FOUND if strict and diagnosis.warnings else EXIT_CODES[diagnosis.verdict]
     return report

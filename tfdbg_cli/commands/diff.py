@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import TENSOR, Reference, Regex, Span
+from tfdbg_cli.commands.arguments import TENSOR, Reference, Regex, Span, as_typed
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
@@ -134,14 +134,8 @@ def _rules_in(text: str) -> list[str]:
 
 def _command_line(other: str, options: dict[str, Any]) -> str:
     """The same comparison again, for links to add to."""
-    words = ["diff", f"./{other}" if other.startswith("-") else other]
-    for name, value in options.items():
-        option = "--map" if name == "rules" else f"--{name.replace('_', '-')}"
-        for each in value if isinstance(value, tuple) else [value]:
-            if isinstance(each, slice):
-                each = f"{each.start}:{each.stop}".replace("None", "")
-            if each is not None and each is not False:
-                words.append(
-                    option if each is True else f"{option}={getattr(each, 'pattern', each)}"
-                )
-    return lexer.join(*words)
+    flags = {
+        name: "--map" if name == "rules" else f"--{name.replace('_', '-')}" for name in options
+    }
+    words = as_typed({flags[name]: value for name, value in options.items()})
+    return lexer.join("diff", lexer.path_word(other), *words)

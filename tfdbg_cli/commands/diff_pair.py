@@ -12,19 +12,19 @@ from tfdbg_cli.analysis.diff.comparison import Comparison
 from tfdbg_cli.analysis.diff.gaps import Basis
 from tfdbg_cli.analysis.diff.locating import Overlay, Tally, can_overlay
 from tfdbg_cli.analysis.diff.matching import Standing
+from tfdbg_cli.analysis.elements import position_in
 from tfdbg_cli.commands.arguments import Reference
 from tfdbg_cli.commands.diff import Compared
-from tfdbg_cli.commands.diff_report import EXIT_CODES, verdict_word
 from tfdbg_cli.commands.diff_tables import cosine_text, error_text, figure, measures_of
 from tfdbg_cli.commands.json_output import LazyList, elements
 from tfdbg_cli.commands.result import Display, Json, text_of
 from tfdbg_cli.commands.row_table import cell_texts, places
+from tfdbg_cli.commands.verdicts import EXIT_CODES, badge
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Rows
-from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text.document import Document, Stack
 from tfdbg_cli.text.phrases import index_text, number_text, plural
-from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.rich import Line, RichLine
 from tfdbg_cli.text.table import Table
 from tfdbg_cli.text.tensor import TensorText
 
@@ -62,8 +62,8 @@ def facts_table(comparison: Comparison, pair: int, *, with_statistics: bool) -> 
     rows = [each[pair : pair + 1] for each in (comparison.a, comparison.b)]
     where = dict.fromkeys(name for each in rows for name in places(each))
     names = ("name", "op_type", "module", *where, "dtype", "shape", "health")
-    table: list[list[str | RichLine]] = []
-    for name in names + _STATISTICS * with_statistics:
+    table: list[list[Line]] = []
+    for name in (*names, *_STATISTICS) if with_statistics else names:
         if name == "health" or any(each.values(name) != [None] for each in rows):
             is_number = name in _STATISTICS[:5]
             cells = [
@@ -106,7 +106,7 @@ class PairReport(Compared):
 
         def element(position: int) -> Json:
             a, b = (elements(view.stretch(position, position + 1))[0] for view in overlay[:2])
-            return {"index": _index(overlay.a, position), "a": a, "b": b}
+            return {"index": position_in(overlay.a.shape, position), "a": a, "b": b}
 
         total, first, worst = self._tally
         return data | {
@@ -117,14 +117,14 @@ class PairReport(Compared):
 
     def document(self, display: Display) -> Document:
         comparison, pair, overlay = self.comparison, self.pair, self._overlay
-        head = [verdict_word(self._verdict) + measures_line(comparison, pair)]
+        head = [badge(self._verdict) + "  " + measures_line(comparison, pair)]
         if comparison.first and comparison.first_pair == pair:
             head.append(RichLine(f"The runs part here: {comparison.first.reason}."))
         facts = facts_table(comparison, pair, with_statistics=not overlay)
         documents: list[Document] = [text_of([*head, ""]), facts]
         if overlay:
             documents += self._located(overlay)
-            marks = [(lambda _, at: overlay.differs_at(at), "bad")] * display.is_styled
+            marks = [(lambda _, at: overlay.differs_at(at), "bad")] if display.is_styled else []
             for letter, view in zip(LETTERS, overlay[:2], strict=True):
                 values = TensorText(
                     view, show_all=self._show_all, width=display.width, styles=marks
@@ -142,14 +142,10 @@ class PairReport(Compared):
             return [title]
         rows = [
             [
-                index_text(_index(overlay.a, position)),
+                index_text(position_in(overlay.a.shape, position)),
                 *(str(view.stretch(position, position + 1)[0]) for view in overlay[:2]),
-                "the furthest apart" * (position == worst and total > 1),
+                "the furthest apart" if position == worst and total > 1 else "",
             ]
             for position in dict.fromkeys([*first[:_MOST_LISTED], worst])
         ]
         return [title, Table.of(["Index", ">A", ">B", ""], rows)]
-
-
-def _index(view: TensorView, position: int) -> list[int]:
-    return list(map(int, np.unravel_index(position, view.shape)))

@@ -18,21 +18,20 @@ from tfdbg_cli.commands.diff_tables import (
     pair_records,
     pair_table,
 )
+from tfdbg_cli.commands.frames import frame_json, frame_line
 from tfdbg_cli.commands.json_output import LazyList
-from tfdbg_cli.commands.result import CANNOT_TELL, FINE, FOUND, Display, Json, text_of
-from tfdbg_cli.commands.row_table import place_of, places, row_table
-from tfdbg_cli.commands.source import frame_json, frame_line
+from tfdbg_cli.commands.result import Display, Json, text_of
+from tfdbg_cli.commands.row_table import places, row_table
+from tfdbg_cli.commands.row_text import place_of
+from tfdbg_cli.commands.verdicts import EXIT_CODES, badge
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row
-from tfdbg_cli.text.captions import MARGIN, Lines, captioned, paragraph
+from tfdbg_cli.text.captions import MARGIN, captioned, paragraph
 from tfdbg_cli.text.document import Document, Stack
 from tfdbg_cli.text.phrases import plural, shape_text
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 from tfdbg_cli.text.sparkline import sparkline
 
-EXIT_CODES = {"same": FINE, "different": FOUND, "unknown": CANNOT_TELL}
-
-_STYLES = {"same": "ok", "different": "bad", "unknown": "unknown"}
 _BASES = {
     Basis.VALUES: "by value",
     Basis.FINGERPRINT: "by statistics and a fingerprint",
@@ -43,13 +42,9 @@ _BASES = {
 _MOST_WORST, _MOST_NAMED, _MOST_IN_JSON = 5, 3, 100
 
 
-def verdict_word(verdict: str) -> RichLine:
-    return RichLine(verdict.upper(), [_STYLES[verdict], "bold"]) + "  "
-
-
 def headline(comparison: Comparison) -> RichLine:
     """The verdict in one line."""
-    line, count = verdict_word(comparison.verdict), int(comparison.is_compared.sum())
+    line, count = badge(comparison.verdict) + "  ", int(comparison.is_compared.sum())
     if first := comparison.first:
         row = first.rows[first.side]
         place = place_of(row, with_run=len(comparison.dumps[first.side].runs) > 1)
@@ -146,11 +141,14 @@ class DiffReport(Compared):
 
     def document(self, display: Display) -> Document:
         comparison = self.comparison
-        head: Lines = [headline(comparison), ""]
+        head: list[Line] = [headline(comparison), ""]
         if self._lists_all or self._lists_unmatched:
-            every = pair_table(comparison, np.arange(len(comparison.a)), self.line)
-            tables = [every] * self._lists_all + self._unmatched(display) * self._lists_unmatched
-            return Stack(text_of(head), *tables)
+            documents: list[Document] = [text_of(head)]
+            if self._lists_all:
+                documents.append(pair_table(comparison, np.arange(len(comparison.a)), self.line))
+            if self._lists_unmatched:
+                documents += self._unmatched(display)
+            return Stack(*documents)
         if comparison.first:
             head += [*self._first(comparison.first), ""]
         if len(self._worst):
@@ -160,12 +158,10 @@ class DiffReport(Compared):
             return Stack(text_of(head), worst, text_of(["", *self._sight(display)]))
         return text_of([*head, *self._sight(display)])
 
-    def _first(self, first: Divergence) -> Lines:
+    def _first(self, first: Divergence) -> list[RichLine]:
         comparison, row, pair = self.comparison, first.rows[first.side], self.comparison.first_pair
-        link = MenuItem(None, f"{self.line} @{first.rows[A].id}")
-        lines = captioned(
-            "First", [RichLine(row.name, link) + f"  {row.op_type or ''}".rstrip()], "bad"
-        )
+        name = linked(row.name, f"{self.line} @{first.rows[A].id}")
+        lines = captioned("First", [name + f"  {row.op_type or ''}".rstrip()], "bad")
         lines += captioned("  module", [row.module] if row.module else [])
         sources: dict[str, RichLine] = {}
         for side in SIDES:
@@ -185,23 +181,27 @@ class DiffReport(Compared):
             lines += captioned("  error", [f"{error_text(comparison, pair)} relative{allowed}"])
         return lines
 
-    def _growth(self, display: Display) -> Lines:
+    def _growth(self, display: Display) -> list[RichLine]:
         comparison = self.comparison
         errors = comparison.errors
         width = min(max(display.width - MARGIN, 10), len(errors))
         finite = errors[np.isfinite(errors)]
-        span = f"relative, along the run: at most {figure(finite.max())}" if len(finite) else ""
-        lines: Lines = [sparkline(errors, width)]
+        lines = [sparkline(errors, width)]
         if comparison.first:
             at = ((comparison.first_pair + 1) * width - 1) // len(errors)
             lines.append(RichLine(" " * at + "^", "bad"))
-        return captioned("Error", [*lines, RichLine(span, "dim")][: None if span else -1], "bold")
+        if len(finite):
+            lines.append(
+                RichLine(f"relative, along the run: at most {figure(finite.max())}", "dim")
+            )
+        return captioned("Error", lines, "bold")
 
-    def _sight(self, display: Display) -> Lines:
+    def _sight(self, display: Display) -> list[RichLine]:
         comparison, width = self.comparison, display.width
         counts = [f"{count:,} {_BASES[basis]}" for basis, count in self._bases.items()]
-        differing = int(np.sum(comparison.standings == Standing.DIFFERENT))
-        compared = (", ".join(counts) or "nothing") + f"; {differing:,} different" * bool(differing)
+        compared = ", ".join(counts) or "nothing"
+        if differing := int(np.sum(comparison.standings == Standing.DIFFERENT)):
+            compared += f"; {differing:,} different"
         lines = paragraph("Compared", compared, width, "bold")
         doubts = {
             Standing.UNKNOWN: "without values or statistics in both dumps",
@@ -212,13 +212,12 @@ class DiffReport(Compared):
                 lines += paragraph("Unseen", f"{plural(count, 'pair')} {why}", width, "unknown")
         for letter, rows in zip(LETTERS, comparison.unpaired, strict=True):
             if len(rows):
-                more = f" and {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
-                link = RichLine(
-                    f"{len(rows):,} only in {letter}", MenuItem(None, f"{self.line} --unmatched")
-                )
+                more = f" and {len(rows) - _MOST_NAMED:,} more" if len(rows) > _MOST_NAMED else ""
+                link = linked(f"{len(rows):,} only in {letter}", f"{self.line} --unmatched")
                 names = ", ".join(rows[:_MOST_NAMED].values("name"))
                 lines += captioned("Unmatched", [link + f": {names}{more}"], "unknown")
-        lines += [line for advice in self._advice() for line in ("", advice)]
+        for advice in self._advice():
+            lines += [RichLine(), RichLine(advice)]
         return lines
 
     def _advice(self) -> list[str]:
@@ -239,7 +238,8 @@ class DiffReport(Compared):
         for side, rows in enumerate(self.comparison.unpaired):
             path = self.comparison.dumps[side].path
             title = f"{plural(len(rows), 'tensor')} only in {LETTERS[side]}, {path}"
-            documents.append(text_of([*[""] * (side or self._lists_all), RichLine(title, "bold")]))
+            gap = [""] if side == B or self._lists_all else []
+            documents.append(text_of([*gap, RichLine(title, "bold")]))
             if len(rows):  # B's ids mean nothing to this session's commands, so they are no links.
                 columns = [*places(rows), "op_type", "name", "dtype", "shape"]
                 style = display._replace(is_styled=display.is_styled and side == A)

@@ -9,11 +9,12 @@ from typing import Any
 import click
 import numpy as np
 
+from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import Name, Pick, Reference, pick_options
-from tfdbg_cli.commands.lexer import Line, Redirect
+from tfdbg_cli.commands.lexer import Redirect
 from tfdbg_cli.commands.registry import Command, command
 from tfdbg_cli.commands.result import Message, Result
-from tfdbg_cli.commands.row_table import link_to, place_of
+from tfdbg_cli.commands.row_text import link_to, place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.commands.values import Value
 from tfdbg_cli.model.dump import Dump
@@ -21,7 +22,7 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.statistics import is_measurable
 from tfdbg_cli.model.view import TensorView
-from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.rich import Line, RichLine
 
 _OPTION = re.compile(r"--[a-z][\w-]+(=.*)?|-[ni]-?[0-9]+", re.DOTALL)
 _EXECUTION = re.compile(r"\[(-?[0-9]{1,18})\]")
@@ -33,7 +34,7 @@ _QUOTED_TENSOR = Name("expression", lambda dump: (f"`{name}`" for name in dump.t
 class _Evaluate(Command):
     """Whatever is not an option is the expression, so it needs no quotes."""
 
-    def read_line(self, text: str, line: Line) -> tuple[list[str], Redirect | None]:
+    def read_line(self, text: str, line: lexer.Line) -> tuple[list[str], Redirect | None]:
         from tfdbg_cli.analysis.expressions.evaluation import is_expression
 
         words = line.words[1:]
@@ -93,7 +94,7 @@ def evaluate_expression(
     """
     from tfdbg_cli.analysis.expressions.evaluation import evaluate
 
-    details: list[str | RichLine] = []
+    details: list[Line] = []
 
     def resolve(text: str) -> TensorView:
         row, reference, note = _resolve(session.dump, text, pick)
@@ -144,7 +145,7 @@ def _resolve(dump: Dump, text: str, pick: Pick) -> tuple[Row, Reference, str]:
         raise UserError(f"{name} may mean {' or '.join(names[:4])}; say which")
     row = pick._replace(number=number or 0).among(rows, name)[0]
     place = place_of(row, with_run=len(dump.runs) > 1)
-    note = f" dump #{rows.find(row)} of {len(rows):,}" + f", {place}" * bool(place)
+    note = ", ".join(filter(None, [f" dump #{rows.find(row)} of {len(rows):,}", place]))
     return row, reference, note if len(rows) > 1 else ""
 
 

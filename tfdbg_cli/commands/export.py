@@ -14,11 +14,11 @@ from tfdbg_cli.analysis.op_graph import Vertex, op_graph
 from tfdbg_cli.analysis.rollup import Stretch
 from tfdbg_cli.analysis.tree import tree
 from tfdbg_cli.commands.arguments import OP, Pick, pick_options
+from tfdbg_cli.commands.frames import frame_json
 from tfdbg_cli.commands.op_lookup import Execution, find_execution, stretches
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.commands.source import frame_json
 from tfdbg_cli.commands.surroundings import JSON_PREFIXES
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.part import Part

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.cause import Finding
 from tfdbg_cli.analysis.cause.findings import Operand, Related
-from tfdbg_cli.commands.row_table import health_of, link_to, place_of
-from tfdbg_cli.commands.source import frame_line, frame_link
+from tfdbg_cli.commands.frames import frame_line, frame_link
+from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.text import phrases
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.captions import beside_margin, captioned, flowed
+from tfdbg_cli.text.rich import Line, RichLine
 
-MARGIN = 11
 _STYLES = {"cause": "bad", "warning": "warning", "harmless": "bold"}
-
-Piece = str | RichLine
 
 
 class Detail(NamedTuple):
@@ -27,23 +24,12 @@ class Detail(NamedTuple):
     chain: int
 
 
-def flowed(pieces: Iterable[Piece], width: int, gap: str = " ") -> list[RichLine]:
-    """As many to a line as fit. No piece is cut, so that a name can be pasted back."""
-    lines: list[RichLine] = []
-    for piece in filter(len, pieces):
-        if lines and len(lines[-1]) + len(gap) + len(piece) <= width:
-            lines[-1] += gap + piece
-        else:
-            lines.append(RichLine() + piece)
-    return lines
-
-
 class Writer:
     def __init__(self, width: int, has_runs: bool) -> None:
-        self._width, self._has_runs = max(width, 40) - MARGIN, has_runs
+        self._width, self._has_runs = beside_margin(width), has_runs
 
     def prose(self, title: str, text: str | None, style: str = "dim") -> list[RichLine]:
-        return _titled(title, flowed((text or "").split(), self._width), style)
+        return captioned(title, flowed((text or "").split(), self._width), style)
 
     def in_brief(self, severity: str, finding: Finding) -> list[RichLine]:
         source = frame_link(finding.source) if finding.source else ""
@@ -55,23 +41,25 @@ class Writer:
         related = [self._related(related) for related in finding.related[: detail.related]]
         return [
             *self._heading(severity, finding, ""),
-            *_titled("  source", self._source(finding)),
+            *captioned("  source", self._source(finding)),
             *self.prose("  module", finding.row.module),
             *self.prose("  reason", finding.reason),
             *self.prose("  ranks", _spread(finding)),
-            *_titled("  first at", _first_element(finding)),
-            *_titled("  inputs", [line for lines in inputs for line in lines]),
-            *_titled("  see also", [line for lines in related for line in lines]),
-            *_titled("  chain", self._chain(finding, detail.chain)),
+            *captioned("  first at", _first_element(finding)),
+            *captioned("  inputs", [line for lines in inputs for line in lines]),
+            *captioned("  see also", [line for lines in related for line in lines]),
+            *captioned("  chain", self._chain(finding, detail.chain)),
             *self.prose("  remedy", finding.remedy),
         ]
 
-    def _heading(self, severity: str, finding: Finding, source: Piece) -> list[RichLine]:
+    def _heading(self, severity: str, finding: Finding, source: Line) -> list[RichLine]:
         row = finding.row
         place = place_of(row, with_run=self._has_runs)
         place += f" (in {finding.steps:,} steps)" if finding.steps > 1 else ""
         pieces = (link_to(row), health_of(row), row.op_type or "", place, source)
-        return _titled(severity.capitalize(), flowed(pieces, self._width, "  "), _STYLES[severity])
+        return captioned(
+            severity.capitalize(), flowed(pieces, self._width, "  "), _STYLES[severity]
+        )
 
     def _source(self, finding: Finding) -> list[RichLine]:
         if finding.source is None:
@@ -106,7 +94,9 @@ class Writer:
         links += [RichLine(finding.damage)] if finding.damage else []
         if len(links) < 2:
             return []
-        doubt = RichLine("(some links are inferred)" * finding.has_inferred_links, "unknown")
+        doubt = (
+            RichLine("(some links are inferred)", "unknown") if finding.has_inferred_links else ""
+        )
         return flowed((links[0], *("> " + link for link in links[1:]), doubt), self._width)
 
 
@@ -123,10 +113,4 @@ def _first_element(finding: Finding) -> list[RichLine]:
     if not finding.index:
         return []
     whole = " ".join(filter(None, (row.dtype, phrases.shape_text(row.shape))))
-    link = MenuItem(None, f"pt @{row.id}")
-    return [RichLine(phrases.index_text(finding.index), link) + f" of {whole}"]
-
-
-def _titled(title: str, lines: Sequence[RichLine], style: str = "dim") -> list[RichLine]:
-    lead = RichLine(title, style) + " " * max(MARGIN - len(title), 1)
-    return [(" " * MARGIN if number else lead) + line for number, line in enumerate(lines)]
+    return [link_to(row, phrases.index_text(finding.index)) + f" of {whole}"]

@@ -19,7 +19,7 @@ from tfdbg_cli.commands.registry import (
 )
 from tfdbg_cli.commands.result import Json, Message, Result
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 
 @command("help", "h")
@@ -45,7 +45,7 @@ def overview() -> Iterator[RichLine]:
     for topic, modules in TOPICS.items():
         yield RichLine(f"{topic}:", "bold")
         for known in commands_in(modules):
-            title = RichLine(_title(known), ["bold", MenuItem(None, f"help {known.name}")])
+            title = linked(_title(known), f"help {known.name}", "bold")
             yield "  " + title + " " * (width - len(title)) + known.get_short_help_str(HELP_WIDTH)
         yield RichLine()
 

@@ -12,7 +12,8 @@ from tfdbg_cli.analysis import selection
 from tfdbg_cli.commands.arguments import TENSOR, Pick, Span
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import health_of, place_of, places, row_table
+from tfdbg_cli.commands.row_table import places, row_table
+from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
@@ -21,7 +22,7 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import Health
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine, RichTextLines
+from tfdbg_cli.text.rich import RichLine, RichTextLines
 from tfdbg_cli.text.sparkline import sparkline
 
 # The first of these groups that the dump holds makes the columns.
@@ -53,7 +54,8 @@ def history(
         part, tensor = rows[0].part, rows[0].name
         rows = dump.find(tensor)
         rows = rows[
-            (rows.part_numbers() == part.number) & selection.having(rows, "name", tensor.__eq__)
+            (rows.part_numbers() == part.number)
+            & selection.having(rows, "name", lambda name: name == tensor)
         ]
     if len(elements := _elements(dump, rows)):
         rows, tensor = elements, f"{elements[0].name}, collected in {tensor}"
@@ -134,7 +136,7 @@ class History(Result):
         if self.first_bad is not None:
             row = self.rows[self.first_bad]
             place = place_of(row, with_run=self._has_runs) or row.name
-            link = RichLine(place, MenuItem(None, f"pt @{row.id}"))
+            link = link_to(row, place)
             return "first bad at " + link + ": " + health_of(row)
         if unknown := np.count_nonzero(self._health == Health.UNKNOWN):
             return RichLine(f"{unknown:,} of unknown health", "unknown")
@@ -167,5 +169,7 @@ class History(Result):
     def _series_name(self, own: Array) -> str:
         row, has_parts = self.rows[int(own[0])], len(set(self.rows.part_numbers().tolist())) > 1
         rank = "" if row.rank is None else f"rank {row.rank}"
-        words = [row.part.label, rank] * has_parts + [row.name] * self._has_names
+        words = [row.part.label, rank] if has_parts else []
+        if self._has_names:
+            words.append(row.name)
         return " ".join(filter(None, words))

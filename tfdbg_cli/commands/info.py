@@ -15,7 +15,7 @@ from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.phrases import plural
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 
 _MOST_LISTED = 8
 
@@ -60,7 +60,7 @@ class Info(Result):
         dump = self.dump
         steps = f", {plural(dump.step_count, 'step')}" if dump.step_count else ""
         title = RichLine(dump.path, "bold") + f": {dump.format}, {plural(len(dump.rows), 'tensor')}"
-        lines: list[str | RichLine] = [
+        lines: list[Line] = [
             headline(self._diagnosis, with_run=len(dump.runs) > 1),
             "",
             title + steps,
@@ -77,15 +77,15 @@ class Info(Result):
             ]
         return text_of(lines)
 
-    def _facts(self) -> dict[str, str | RichLine]:
+    def _facts(self) -> dict[str, Line]:
         dump, count = self.dump, len(self.dump.rows)
         bad, unknown = len(self._bad), len(self._unknown)
-        listing = MenuItem(None, "lt -f has_inf_or_nan")
-        health = RichLine(f"{bad:,} with NaN or Inf", ["bad", listing] if bad else None)
+        found = f"{bad:,} with NaN or Inf"
+        health = linked(found, "lt -f has_inf_or_nan", "bad") if bad else RichLine(found)
         health += f", {count - bad - unknown:,} finite"
         if unknown:
             health += ", " + RichLine(f"{unknown:,} unknown", "unknown")
-        facts: dict[str, str | RichLine] = {"health": health}
+        facts: dict[str, Line] = {"health": health}
         facts["values"] = f"stored for {self._values:,} of {count:,}"
         facts["runs"] = _listed(dump.runs) if len(dump.runs) > 1 else ""
         facts["ranks"] = _listed(list(map(str, self._ranks)))

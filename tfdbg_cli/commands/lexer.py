@@ -38,8 +38,8 @@ def split(line: str) -> Line:
         start = position
         if line[position].isspace():
             position += 1
-        elif line[position] == ">" and not line.startswith(">=", position):
-            position += 1 + line.startswith(">>", position)
+        elif _is_arrow(line, position):
+            position += 2 if line.startswith(">>", position) else 1
             words.append(Word(line[start:position], start, position, is_arrow=True))
         else:
             text, position, unclosed = _read_word(line, position)
@@ -47,20 +47,22 @@ def split(line: str) -> Line:
     return Line(words, unclosed)
 
 
+def _is_arrow(line: str, position: int) -> bool:
+    return line[position] == ">" and not line.startswith(">=", position)
+
+
 def _read_word(line: str, position: int) -> tuple[str, int, str | None]:
     pieces: list[str] = []
     brackets: list[str] = []
     while position < len(line):
         character = line[position]
-        ends_word = character.isspace() or (
-            character == ">" and line[position : position + 2] != ">="
-        )
-        if ends_word and not brackets:
+        if not brackets and (character.isspace() or _is_arrow(line, position)):
             break
         if character in _QUOTES or character == "`":
             close = line.find(character, position + 1)
             if close < 0:
-                return "".join(pieces) + line[position + (character != "`") :], len(line), character
+                rest = line[position:] if character == "`" else line[position + 1 :]
+                return "".join(pieces) + rest, len(line), character
             keeps_quotes = bool(brackets) or character == "`"
             pieces.append(
                 line[position : close + 1] if keeps_quotes else line[position + 1 : close]
@@ -91,6 +93,11 @@ def quote(text: str) -> str:
     if _PLAIN.fullmatch(text):
         return text
     return '"' + text.replace('"', '"\'"\'"') + '"'
+
+
+def path_word(path: str) -> str:
+    """The same path, in a form that is not taken for an option."""
+    return f"./{path}" if path.startswith("-") else path
 
 
 def join(*words: object) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import Regex, Span
+from tfdbg_cli.commands.arguments import Regex, Span, as_typed
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import TITLES, places, row_table
@@ -22,7 +22,7 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import RECORD_FIELDS, Rows
 from tfdbg_cli.model.table import UNKNOWN
 from tfdbg_cli.text.document import Document, Stack
-from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
+from tfdbg_cli.text.rich import FontAttr, Line, MenuItem, RichLine
 
 NOT_FINITE = "has_inf_or_nan"
 # tfdbg's names for columns, and ours that sort by another field.
@@ -91,15 +91,8 @@ class Request:
     limit: int | None = None
 
     def command_line(self, **changes: object) -> str:
-        words: list[object] = ["lt"]
-        for name, value in {**vars(self), **changes}.items():
-            if isinstance(value, slice):
-                value = f"{value.start}:{value.stop}".replace("None", "")
-            if value is not None and value is not False:
-                words += [f"--{name}", getattr(value, "pattern", value)][
-                    : 1 if value is True else 2
-                ]
-        return lexer.join(*words)
+        options = {f"--{name}": value for name, value in (vars(self) | changes).items()}
+        return lexer.join("lt", *as_typed(options))
 
 
 @dataclass(frozen=True)
@@ -158,12 +151,11 @@ class Listing(Result):
         return {"total": self.total, "unjudged": len(self.unjudged), "tensors": tensors}
 
     def document(self, display: Display) -> Document:
-        passing = f' passing filter "{self.request.tensor_filter}"' * bool(
-            self.request.tensor_filter
-        )
+        named = self.request.tensor_filter
+        passing = f' passing filter "{named}"' if named else ""
         where = f" where {self.request.where}" if self.request.where else ""
         first = f", the first {len(self.rows)} shown" if len(self.rows) < self.total else ""
-        lines: list[str | RichLine] = [f"{self.total} dumped tensor(s){passing}{where}{first}:"]
+        lines: list[Line] = [f"{self.total} dumped tensor(s){passing}{where}{first}:"]
         if len(self.unjudged):
             doubt = f"{len(self.unjudged)} tensor(s) could not be judged."
             lines.append(RichLine(doubt, "unknown") + f" {self.unjudged[0].reason or ''}".rstrip())

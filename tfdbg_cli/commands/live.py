@@ -15,7 +15,7 @@ from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.suggest import did_you_mean
 from tfdbg_cli.text.phrases import plural
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -107,7 +107,7 @@ def run_on(session: Session, count: int, wait: float) -> Result:
 
 
 def status_line(job: LiveJob) -> RichLine:
-    return RichLine(job.status(), ["warning", MenuItem(None, "continue")] if job.pauses else None)
+    return linked(job.status(), "continue", "warning") if job.pauses else RichLine(job.status())
 
 
 def _job(session: Session) -> LiveJob:

@@ -10,23 +10,22 @@ import click
 import numpy as np
 
 from tfdbg_cli.analysis.neighbours import Edge, Neighbour
+from tfdbg_cli.commands.frames import frame_json, frame_line, stack_lines
 from tfdbg_cli.commands.op_lookup import Execution, execution_argument, most_telling
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import cell_texts, health_of, link_to, places
+from tfdbg_cli.commands.row_table import cell_texts, moments, places
+from tfdbg_cli.commands.row_text import health_of, link_to
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.commands.source import frame_json, frame_line, stack_lines
 from tfdbg_cli.commands.surroundings import Surroundings, health_link
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine, RichTextLines
+from tfdbg_cli.text.rich import Line, RichLine, RichTextLines, linked
 
 _MOST_FUNCTIONS_NAMED = 4
-
-Line = str | RichLine
 
 
 @command("ni", "node_info")
@@ -123,10 +122,10 @@ class NodeInfo(Result):
             return line + "no tensors here"
         ids = body.numbers("id")
         listing = f'lt --where "id >= {ids.min():.0f} and id <= {ids.max():.0f}"'
-        line += RichLine(phrases.plural(len(body), "tensor"), MenuItem(None, listing))
+        line += linked(phrases.plural(len(body), "tensor"), listing)
         first = most_telling(body)
         if first.health == "bad":
-            line += "; first bad: " + RichLine(first.name, MenuItem(None, f"ni @{first.id}"))
+            line += "; first bad: " + linked(first.name, f"ni @{first.id}")
         return line
 
     def _section(self, noun: str, neighbours: list[Neighbour]) -> Iterator[Line]:
@@ -140,19 +139,14 @@ class NodeInfo(Result):
                 yield from ("      " + entry for entry in self.about.entries(group, "ni"))
 
     def _dump_lines(self, begin: int, end: int) -> RichTextLines:
-        rows, graph, columns = self._dumps[begin:end], self.about.part.graph, places(self._dumps)
-        cells = {name: cell_texts(rows, name) for name in ("time", "health", *columns)}
-        styles = [phrases.HEALTH_STYLES[health] for health in rows.values("health")]
+        rows, graph = self._dumps[begin:end], self.about.part.graph
+        times, endings = cell_texts(rows, "time"), moments(rows, places(self._dumps))
         lines = []
-        for at, (row, id) in enumerate(zip(rows, rows.values("id"), strict=True)):
-            time = cells["time"][at].strip("[]?")
+        for row, time, ending in zip(rows, times, endings, strict=True):
             slot, watch = graph.tensor_slots[row.tensor], graph.tensor_watches[row.tensor]
-            title = " @ ".join(filter(None, [f"Slot {slot}", watch, time and f"{time} ms"]))
-            place = "".join(f"{name} {cells[name][at]}  " for name in columns)
-            health = RichLine(cells["health"][at], styles[at])
-            lines.append(
-                "  " + RichLine(title, MenuItem(None, f"pt @{id}")) + f"  {place}" + health
-            )
+            when = "" if time == phrases.UNKNOWN else f"{time.strip('[]')} ms"
+            title = " @ ".join(filter(None, [f"Slot {slot}", watch, when]))
+            lines.append("  " + link_to(row, title) + "  " + ending)
         return text_of(lines)
 
     @property

@@ -14,12 +14,11 @@ from tfdbg_cli.analysis.neighbours import Neighbours
 from tfdbg_cli.analysis.op_kinds import Kind
 from tfdbg_cli.analysis.rollup import Stretch
 from tfdbg_cli.analysis.selection import health
-from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import OP, Pick, pick_options
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.dump import Dump, narrow
+from tfdbg_cli.model.dump import Dump, is_run, narrow
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row, Rows
@@ -57,12 +56,6 @@ def execution_argument(function: Callable[..., Result]) -> Callable[..., Result]
     return with_execution
 
 
-def writer_options(part: Part) -> str:
-    """The options that keep a link within a part."""
-    run = f" --run {lexer.quote(part.label)}" if part.label else ""
-    return run + ("" if part.rank is None else f" --rank {part.rank}")
-
-
 def most_telling(rows: Rows) -> Row:
     """The first that went bad, on whichever worker that was; failing that, the first."""
     bad = rows[health(rows) == Health.BAD]
@@ -95,12 +88,13 @@ def _stretches_of(parts: Sequence[Part], pick: Pick) -> list[Stretch]:
     for part in (part for part in parts if pick.rank in (None, part.rank)):
         wanted, steps = np.ones(len(part.table), bool), part.table["step"]
         if pick.run is not None:
-            runs = np.array([f"/{pick.run.strip('/')}/" in f"/{run}/" for run in part.runs])
+            runs = np.array([is_run(pick.run, run) for run in part.runs])
             if not runs.any():
                 continue
             wanted &= runs[part.table["run"]]
         if pick.step is not None:
-            step = pick.step + (int(steps[wanted].max(initial=-1)) + 1) * (pick.step < 0)
+            count = int(steps[wanted].max(initial=-1)) + 1
+            step = pick.step if pick.step >= 0 else count + pick.step
             wanted &= (steps == step) & (step >= 0)
         if wanted.any():
             stop = len(wanted) - int(wanted[::-1].argmax())

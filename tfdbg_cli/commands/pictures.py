@@ -12,7 +12,7 @@ from tfdbg_cli.analysis.histogram import Bin, even_bins, magnitude_bins
 from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, pick_options
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import place_of
+from tfdbg_cli.commands.row_text import place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.commands.values import Value
 from tfdbg_cli.model.dump import Dump
@@ -21,10 +21,11 @@ from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.statistics import MOMENTS, SIGN_COUNTS, Summary, is_measurable
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
+from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.document import Document
-from tfdbg_cli.text.heatmap import FRAME, flow, heatmap_lines
+from tfdbg_cli.text.heatmap import FRAME, heatmap_lines
 from tfdbg_cli.text.histogram import Bar, bar_lines, range_labels
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 _MOST = click.IntRange(1, 1000)
 _USUAL_ROWS, _USUAL_COLUMNS = 24, 64
@@ -90,9 +91,11 @@ class _Subject:
         return self._value.record(self.summary) | {"summary": asdict(self.summary)}
 
     def notes(self) -> list[RichLine]:
-        notes = ["It has no elements."] * (self.view.size == 0)
-        notes += ["Complex elements count by magnitude."] * (self.view.dtype.kind == "c")
-        return [RichLine(note, "dim") for note in notes]
+        applies = {
+            "It has no elements.": self.view.size == 0,
+            "Complex elements count by magnitude.": self.view.dtype.kind == "c",
+        }
+        return [RichLine(note, "dim") for note in applies if applies[note]]
 
     def first_bad(self) -> list[RichLine]:
         return [
@@ -105,23 +108,28 @@ class _Subject:
 def _title(
     dump: Dump, row: Row, slices: str, shape: tuple[int | None, ...] | None
 ) -> list[RichLine]:
-    name = RichLine(row.name + slices, ["bold", MenuItem(None, f"pt @{row.id}{slices}")])
+    name = linked(row.name + slices, f"pt @{row.id}{slices}", "bold")
     kind = f"{row.dtype or phrases.UNKNOWN} {phrases.shape_text(shape)}"
     place = place_of(row, with_run=len(dump.runs) > 1)
     return [name, *(RichLine(text, "dim") for text in (kind, place) if text)]
 
 
+def _in_a_row(items: list[RichLine], width: int) -> list[RichLine]:
+    return flowed(items, width, "  ")
+
+
 def _with_bad(bars: list[Bar], summary: Summary) -> list[Bar]:
     """Each infinity stands on its own side of the finite bars."""
-    below, *above = (
-        [Bar(label, count, is_bad=True)] if count else []
-        for label, count in (
-            ("-inf", summary.neg_inf),
-            ("+inf", summary.pos_inf),
-            ("nan", summary.nan),
-        )
-    )
-    return [*below, *bars, *above[0], *above[1]]
+
+    def bad(label: str, count: int | None) -> list[Bar]:
+        return [Bar(label, count, is_bad=True)] if count else []
+
+    return [
+        *bad("-inf", summary.neg_inf),
+        *bars,
+        *bad("+inf", summary.pos_inf),
+        *bad("nan", summary.nan),
+    ]
 
 
 class Histogram(Result):
@@ -155,8 +163,8 @@ class Histogram(Result):
         if summary.zero and not subject.is_bool:
             figures.append(RichLine("zeros", "dim") + f" {summary.zero:,}")
         chart = bar_lines(bars, display.width) if bars else []
-        foot = flow(figures + subject.notes(), display.width)
-        return text_of([*flow(subject.title, display.width), *chart, *foot])
+        foot = _in_a_row(figures + subject.notes(), display.width)
+        return text_of([*_in_a_row(subject.title, display.width), *chart, *foot])
 
 
 class Signs(Result):
@@ -174,7 +182,7 @@ class Signs(Result):
         bars = [Bar(sign, getattr(self._summary, sign) or 0) for sign in SIGN_COUNTS]
         chart = bar_lines(_with_bad(bars, self._summary), display.width)
         foot = RichLine(f"No value is stored. {self._row.reason or ''}".strip(), "dim")
-        return text_of([*flow(self._title, display.width), *chart, foot])
+        return text_of([*_in_a_row(self._title, display.width), *chart, foot])
 
 
 class Picture(Result):
@@ -204,18 +212,17 @@ class Picture(Result):
 
     def document(self, display: Display) -> Document:
         subject, width = self._subject, display.width
-        lines, notes = flow(subject.title, width), subject.first_bad() + subject.notes()
+        lines, notes = _in_a_row(subject.title, width), subject.first_bad() + subject.notes()
         if subject.view.size:
             picture = self._shrink(self._columns or self._fitting_columns(width))
             layout = picture.layout
             labels = [_index_label(layout.row_start(row)) for row in range(layout.rows)]
             lines += heatmap_lines(picture.values, picture.bad, labels, layout.cell_width, width)
             if layout.cell_height * layout.cell_width > 1:
-                patch = (
-                    f"{layout.cell_height:,} x " * bool(layout.leading) + f"{layout.cell_width:,}"
-                )
+                height = f"{layout.cell_height:,} x " if layout.leading else ""
+                patch = f"{height}{layout.cell_width:,}"
                 notes.insert(0, RichLine(f"cell: {self._reduction} of {patch}", "dim"))
-        return text_of(lines + flow(notes, width))
+        return text_of(lines + _in_a_row(notes, width))
 
     def _fitting_columns(self, width: int) -> int:
         """A power of two, so that cells line up with the usual sizes of heads and channels."""
@@ -223,7 +230,7 @@ class Picture(Result):
         layout = Layout.fit(view.shape, 1, 1)
         widest = _index_label(tuple(length - 1 for length in layout.leading or (view.size,)))
         room = max(width - len(widest) - FRAME, 4)
-        return room if layout.leading and layout.width <= room else 1 << room.bit_length() - 1
+        return room if layout.leading and layout.width <= room else 1 << (room.bit_length() - 1)
 
 
 def _index_label(index: tuple[int, ...]) -> str:

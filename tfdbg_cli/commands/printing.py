@@ -7,18 +7,18 @@ from dataclasses import asdict, dataclass
 import click
 
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, pick_options
+from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, as_typed, only_row, pick_options
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import cell_texts, health_of, place_of, places
+from tfdbg_cli.commands.row_table import cell_texts, moments, places
+from tfdbg_cli.commands.row_text import health_of, place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
-from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 
 _FIGURES = ("norm", "max_abs", "sparsity")  # Those that some writers keep in place of a value.
 
@@ -51,17 +51,15 @@ def print_tensor(
     highlight = None if ranges is None else parse_ranges(ranges)
     reference = Reference.parse(dump, tensor)
     rows = pick.rows(dump, reference.name)
-    if len(rows) > 1:
-        if write_path is not None:
-            raise UserError(f"{reference.name} has {len(rows)} dumps; pick one with -n or --step")
-        flags = " -s" * numeric_summary + " -a" * show_all
-        return Choices(reference, rows, flags + (f" -r {lexer.quote(ranges)}" if ranges else ""))
-    row = rows[0]
+    if len(rows) > 1 and write_path is None:
+        flags = as_typed({"-s": numeric_summary, "-a": show_all, "-r": ranges})
+        return Choices(reference, rows, lexer.join(*flags))
+    row = only_row(rows, reference.name)
     if row.stored != Stored.VALUE and write_path is None:
         # What is held describes the whole tensor, so the label must not claim a slice.
-        return Held(row, _label(dump, row, ""), details_of(dump, row))
+        return Held(row, _label(dump, row, ""), _details(dump, row))
     view, label = reference.apply(row.view()), _label(dump, row, reference.slices)
-    value = Value(view, label, row.dtype, row, not reference.slices, details_of(dump, row))
+    value = Value(view, label, row.dtype, row, not reference.slices, _details(dump, row))
     value.show_all, value.with_summary, value.ranges = show_all, numeric_summary, highlight
     if write_path is not None:
         value.save(session, write_path)
@@ -80,9 +78,9 @@ def _watch_key(row: Row) -> str:
     return f"{row.name.removesuffix(f':{watch}')}:{watch}" if watch else row.name
 
 
-def details_of(dump: Dump, row: Row) -> list[str | RichLine]:
+def _details(dump: Dump, row: Row) -> list[Line]:
     """Where a row was made, as lines of a heading. Nothing that could go without saying."""
-    details: list[str | RichLine] = []
+    details: list[Line] = []
     place = place_of(row, with_run=len(dump.runs) > 1)
     if place and (place != "step 0" or dump.step_count > 1):
         details.append(f"  at: {place}")
@@ -97,7 +95,7 @@ class Held(Result):
 
     row: Row
     label: str
-    details: list[str | RichLine]
+    details: list[Line]
 
     @property
     def _explanation(self) -> str:
@@ -158,13 +156,12 @@ class Choices(Result):
 
     def _lines(self, begin: int, end: int, columns: list[str]) -> list[RichLine]:
         rows = self.rows[begin:end]
-        styles = [phrases.HEALTH_STYLES[health] for health in rows.values("health")]
-        cells = {name: cell_texts(rows, name) for name in ("id", "time", "health", *columns)}
+        times, endings = cell_texts(rows, "time"), moments(rows, columns)
         lines = []
         for at, row in enumerate(rows):
-            time = cells["time"][at].replace("]", " ms]")
-            link = MenuItem(None, f"pt {cells['id'][at]}{self.reference.slices}{self.flags}")
-            place = "".join(f"{name} {cells[name][at]}  " for name in columns)
-            title = f"#{begin + at} {time} " + RichLine(_watch_key(row), link)
-            lines.append(title + f"  {place}" + RichLine(cells["health"][at], styles[at]))
+            time = times[at].replace("]", " ms]")
+            link = linked(
+                _watch_key(row), f"pt @{row.id}{self.reference.slices} {self.flags}".strip()
+            )
+            lines.append(f"#{begin + at} {time} " + link + "  " + endings[at])
         return lines

@@ -10,18 +10,19 @@ from typing import NamedTuple
 
 from tfdbg_cli.analysis.cause import Diagnosis, Finding
 from tfdbg_cli.analysis.cause.findings import some_of
-from tfdbg_cli.commands.finding_text import MARGIN, Detail, Piece, Writer, flowed
+from tfdbg_cli.commands.finding_text import Detail, Writer
+from tfdbg_cli.commands.frames import frame_json, frame_link
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import health_of, link_to, place_of
-from tfdbg_cli.commands.source import frame_json, frame_link
+from tfdbg_cli.commands.row_text import health_of, link_to, place_of
+from tfdbg_cli.commands.verdicts import badge
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text import phrases
+from tfdbg_cli.text.captions import MARGIN, flowed
 from tfdbg_cli.text.document import Document
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 
 SCREEN_LINES = 22  # Of 24, with the command above and the prompt below.
-_STYLES = {"fault": "bad", "healthy": "ok", "unknown": "unknown"}
 
 
 class _Layout(NamedTuple):
@@ -49,7 +50,7 @@ def headline(diagnosis: Diagnosis, *, with_run: bool = False) -> RichLine:
     return flowed(_headline_words(diagnosis, with_run), sys.maxsize)[0]
 
 
-def _headline_words(diagnosis: Diagnosis, with_run: bool) -> Iterator[Piece]:
+def _headline_words(diagnosis: Diagnosis, with_run: bool) -> Iterator[Line]:
     yield _badge(diagnosis)
     if diagnosis.verdict == "unknown":
         gist = diagnosis.blind_spots[0].partition(": ")[0].partition(". ")[0].rstrip(". ")
@@ -62,14 +63,14 @@ def _headline_words(diagnosis: Diagnosis, with_run: bool) -> Iterator[Piece]:
         cause = diagnosis.causes[0]
         row, place = cause.row, place_of(cause.row, with_run=with_run)
         yield place and f"{place}:"
-        yield RichLine(row.op_type or row.name, MenuItem(None, f"pt @{row.id}"))
+        yield link_to(row, row.op_type)
         yield "made" if cause.is_certain and row.op_type else "has"
         yield health_of(row) + (" at " + frame_link(cause.source) if cause.source else "") + ":"
         yield from cause.gist.split()
 
 
 def _badge(diagnosis: Diagnosis) -> RichLine:
-    return RichLine(diagnosis.verdict.upper(), [_STYLES[diagnosis.verdict], "bold"]) + " "
+    return badge(diagnosis.verdict) + " "
 
 
 @dataclass
@@ -109,7 +110,7 @@ class Report(Result):
                 break
         return text_of(lines)
 
-    def _lines(self, layout: _Layout, width: int) -> list[Piece]:
+    def _lines(self, layout: _Layout, width: int) -> list[Line]:
         has_runs = len(self.dump.runs) > 1
         writer = Writer(width, has_runs)
         return [
@@ -119,7 +120,7 @@ class Report(Result):
             *self._sight(layout, writer),
         ]
 
-    def _headline_words(self, has_runs: bool) -> Iterator[Piece]:
+    def _headline_words(self, has_runs: bool) -> Iterator[Line]:
         row = self.about
         if row is None or self.diagnosis.verdict != "healthy":
             yield from _headline_words(self.diagnosis, has_runs)
@@ -129,7 +130,7 @@ class Report(Result):
             yield from (_badge(self.diagnosis), link_to(row), "has " + health_of(row) + ",")
             yield from ("but that spoils", "no result or variable")
 
-    def _findings(self, layout: _Layout, writer: Writer) -> Iterator[Piece]:
+    def _findings(self, layout: _Layout, writer: Writer) -> Iterator[Line]:
         """The gravest is always shown. Harmless values get their whole story only if asked for."""
         diagnosis, told, left_out = self.diagnosis, 0, []
         groups = (diagnosis.causes, diagnosis.warnings, diagnosis.harmless)
@@ -139,7 +140,8 @@ class Report(Result):
                 deserves_it = severity != "harmless" or self.about is not None
                 is_full = self.in_full is None or (told < self.in_full and deserves_it)
                 told += 1
-                yield from [""] * (is_full or not number)
+                if is_full or not number:
+                    yield ""
                 if is_full:
                     yield from writer.in_full(severity, finding, layout.detail)
                 else:
@@ -149,9 +151,11 @@ class Report(Result):
                 left_out.append(phrases.plural(more, f"more {noun}" if shown else noun))
         if left_out:
             rest = f"and {', '.join(left_out)} (why -a)"
-            yield " " * MARGIN + RichLine(rest, ["dim", MenuItem(None, "why -a")])
+            yield " " * MARGIN + linked(
+                rest, f"why -a @{self.about.id}" if self.about else "why -a", "dim"
+            )
 
-    def _sight(self, layout: _Layout, writer: Writer) -> Iterator[Piece]:
+    def _sight(self, layout: _Layout, writer: Writer) -> Iterator[Line]:
         diagnosis = self.diagnosis
         seen = (
             f"the health of {diagnosis.measured:,} of {phrases.plural(diagnosis.tensors, 'tensor')}"

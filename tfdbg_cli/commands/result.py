@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tfdbg_cli.text.document import Document
-from tfdbg_cli.text.rich import RichLine, RichTextLines, rich_text_lines_from_rich_line_list
+from tfdbg_cli.text.rich import Line, RichTextLines, rich_text_lines_from_rich_line_list
 
 Json = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Result(ABC):
 class Message(Result):
     """A short answer, ready in both forms."""
 
-    def __init__(self, lines: Sequence[str | RichLine], data: Json) -> None:
+    def __init__(self, lines: Sequence[Line], data: Json) -> None:
         self._lines, self._data = lines, data
 
     def document(self, display: Display) -> RichTextLines:
@@ -48,5 +48,5 @@ class Quit(Exception):
     """The user has asked to leave."""
 
 
-def text_of(lines: Sequence[str | RichLine]) -> RichTextLines:
+def text_of(lines: Sequence[Line]) -> RichTextLines:
     return rich_text_lines_from_rich_line_list(list(lines))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfdbg_cli.commands.result import Display
 from tfdbg_cli.model import fields
-from tfdbg_cli.model.rows import Row, Rows
+from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
@@ -23,6 +23,7 @@ TITLES = {
 }
 NOTHING_FINITE = "-"
 _WIDEST = 64
+_LONGEST_RUN_MS = 1e13  # Centuries. A time further off is nonsense.
 _SAMPLE = 64  # Rows, spread over the selection, from which a column's width is judged.
 
 
@@ -40,13 +41,18 @@ def places(rows: Rows) -> list[str]:
     return [column for column, is_shown in shown.items() if is_shown]
 
 
+def is_numeric(column: str) -> bool:
+    return column not in (*fields.LABELS, "shape")
+
+
 def cell_texts(rows: Rows, column: str) -> list[str]:
     if column == "health":
         return list(map(phrases.health_text, *map(rows.values, ("health", *BAD_COUNTS))))
     if column == "time":
         starts = [part.start_time for part in rows.parts if part.start_time is not None]
-        elapsed = (rows.numbers("time") - min(starts, default=0)) * 1000
-        return [f"[{ms:.3f}]".replace("[nan]", phrases.UNKNOWN) for ms in elapsed.tolist()]
+        start = min(starts, default=0)
+        elapsed = ((time - start) * 1000 for time in rows.numbers("time").tolist())
+        return [f"[{ms:.3f}]" if abs(ms) < _LONGEST_RUN_MS else phrases.UNKNOWN for ms in elapsed]
     values = rows.values(column)
     if column == "id":
         return [f"@{id}" for id in values]
@@ -103,7 +109,7 @@ def row_table(
         Heading(
             TITLES.get(column, column),
             widths[column] if widths else column_width(rows, column),
-            column not in (*fields.LABELS, "shape"),
+            is_numeric(column),
             heading_attr(column),
         )
         for column in columns
@@ -123,25 +129,11 @@ def row_table(
     return Table(headings, len(rows), fetch)
 
 
-def link_to(row: Row) -> RichLine:
-    """The row's name, leading to its value."""
-    return RichLine(row.name, MenuItem(None, f"pt @{row.id}"))
-
-
-def health_of(row: Row) -> RichLine:
-    health = row.health
-    text = phrases.health_text(health, row.nan, row.neg_inf, row.pos_inf)
-    return RichLine(text, phrases.HEALTH_STYLES[health])
-
-
-def place_of(row: Row, *, with_run: bool, with_iteration: bool = True) -> str:
-    """Such as "rank 1, step 4, iteration 2", with only what applies."""
-    table = row.part.table
-    in_loop = row.iteration or (table["iteration"][table["tensor"] == row.tensor]).any()
-    known = {
-        "run": row.run if with_run else None,
-        "rank": row.rank,
-        "step": row.step,
-        "iteration": row.iteration if in_loop and with_iteration else None,
-    }
-    return ", ".join(f"{name} {value}" for name, value in known.items() if value is not None)
+def moments(rows: Rows, columns: Sequence[str]) -> list[RichLine]:
+    """Such as "step 3  iteration 1  ok" for each row: a table's last columns, without headings."""
+    cells = {column: cell_texts(rows, column) for column in ("health", *columns)}
+    return [
+        "".join(f"{column} {cells[column][at]}  " for column in columns)
+        + RichLine(cells["health"][at], phrases.HEALTH_STYLES[health])
+        for at, health in enumerate(rows.values("health"))
+    ]

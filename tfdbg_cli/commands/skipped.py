@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ import numpy as np
 from tfdbg_cli.analysis.absences import Absence, absences
 from tfdbg_cli.analysis.selection import name_matches
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import OP, Regex
+from tfdbg_cli.commands.arguments import OP, Regex, as_typed
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
@@ -22,9 +21,10 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.suggest import did_you_mean
 from tfdbg_cli.model.table import Stored
+from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.phrases import plural
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 
 _FIRST_FEW = 10  # Names under each reason.
 
@@ -60,8 +60,8 @@ def skipped(
         if (not node_name_filter or name_matches(node_name_filter, one.name))
         and (not op_type_filter or op_type_filter.match(one.op_type or ""))
     ]
-    is_filtered = bool(node_name_filter or op_type_filter)
-    return Skipped(found, held, show_all or name is not None, is_filtered)
+    filters = as_typed({"-n": node_name_filter, "-t": op_type_filter})
+    return Skipped(found, held, show_all or name is not None, filters)
 
 
 def _held(dump: Dump, name: str) -> list[Row]:
@@ -76,7 +76,7 @@ class Skipped(Result):
     found: list[Absence]
     held: list[Row]
     show_all: bool
-    is_filtered: bool
+    filters: list[str]  # As they were typed.
 
     def json(self) -> Json:
         recorded = [
@@ -94,12 +94,12 @@ class Skipped(Result):
         groups = defaultdict[str, list[Absence]](list)
         for one in self.found:
             groups[one.reason].append(one)
-        lines: list[str | RichLine] = []
+        lines: list[Line] = []
         for reason, group in sorted(groups.items(), key=lambda item: -len(item[1])):
             lines += ["", *_wrapped(reason, display.width), *self._group_lines(group)]
         for row in self.held:
-            name = RichLine(row.name, ["bold", MenuItem(None, lexer.join("pt", row.name))])
-            when = " at other times" * any(one.name == row.name for one in self.found)
+            name = linked(row.name, lexer.join("pt", row.name), "bold")
+            when = " at other times" if any(one.name == row.name for one in self.found) else ""
             lines += [
                 "",
                 name + f" was recorded{when}.",
@@ -108,18 +108,19 @@ class Skipped(Result):
         names = len({one.name for one in self.found})
         if names > 1:
             return text_of([f"{plural(names, 'tensor')} with nothing recorded:", *lines])
-        return text_of(lines[1:] or [f"No {'such ' * self.is_filtered}tensor was skipped."])
+        nothing = "No such tensor was skipped." if self.filters else "No tensor was skipped."
+        return text_of(lines[1:] or [nothing])
 
     def _group_lines(self, group: list[Absence]) -> list[RichLine]:
         shown = group if self.show_all else group[:_FIRST_FEW]
         lines = []
         for one in shown:
-            line = "  " + RichLine(one.name, ["bold", MenuItem(None, lexer.join("ni", one.name))])
-            times = f", {one.missing:,} of {one.listed:,} times" * (one.missing < one.listed)
+            line = "  " + linked(one.name, lexer.join("ni", one.name), "bold")
+            times = f", {one.missing:,} of {one.listed:,} times" if one.missing < one.listed else ""
             lines.append(line + RichLine(f"  {one.op_type or '?'}{times}", "dim"))
         if len(shown) < len(group):
             more = f"  and {len(group) - len(shown):,} more; -a lists them"
-            lines.append(RichLine(more, ["dim", MenuItem(None, "skipped -a")]))
+            lines.append(linked(more, lexer.join("skipped", "-a", *self.filters), "dim"))
         return lines
 
 
@@ -127,6 +128,5 @@ def _lack(row: Row) -> str | None:
     return None if row.stored == Stored.VALUE else row.reason
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    """No flag is broken, so that each can be copied."""
-    return textwrap.wrap(text, max(width, 20), break_long_words=False, break_on_hyphens=False)
+def _wrapped(text: str, width: int) -> list[RichLine]:
+    return flowed(text.split(), max(width, 20))

@@ -12,19 +12,20 @@ from tfdbg_cli.analysis.rollup import Stretch
 from tfdbg_cli.analysis.selection import name_matches
 from tfdbg_cli.analysis.source_map import Lines, Made, made_by_file, source_paths, total_of
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import Name, Pick, Regex
-from tfdbg_cli.commands.op_lookup import stretches, writer_options
+from tfdbg_cli.commands.arguments import Name, Pick, Regex, as_typed
+from tfdbg_cli.commands.frames import ps_line, writer_options, writer_text
+from tfdbg_cli.commands.op_lookup import stretches
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Message, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part
-from tfdbg_cli.model.source import Frame, Owner, own_frames, owner_of
+from tfdbg_cli.model.source import Owner, owner_of
 from tfdbg_cli.model.suggest import did_you_mean
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import Line, RichLine, linked
 from tfdbg_cli.text.table import Table
 
 _SEVERITY = {"bad": 0, None: 1, "ok": 2}
@@ -53,7 +54,7 @@ def list_source(
         lines = _matching(made[path], node_name_filter) if node_name_filter else made[path]
         if lines:
             files[path] = lines
-    unfold = "ls -a" + (f" -n {lexer.quote(node_name_filter.pattern)}" if node_name_filter else "")
+    unfold = lexer.join("ls", "-a", *as_typed({"-n": node_name_filter}))
     return SourceFiles(files, None if show_all or path_filter else unfold)
 
 
@@ -85,14 +86,14 @@ class SourceFiles(Result):
 
     def document(self, display: Display) -> Document:
         shown = [path for path in self.files if not self.unfold or owner_of(path) > Owner.FRAMEWORK]
-        rows: list[list[str | RichLine]] = []
+        rows: list[list[Line]] = []
         for file in map(self._record, shown):
-            path = RichLine(file["file"], MenuItem(None, _ps_link(file["file"], file["line"])))
+            path = linked(file["file"], ps_line(file["file"], file["line"]))
             rows.append([path, str(file["ops"]), str(file["tensors"]), _health(file["health"])])
         foot = []
         if self.unfold and len(shown) < len(self.files):
             folded = phrases.plural(len(self.files) - len(shown), "framework file")
-            foot = [RichLine(f"and {folded} (ls -a)", ["dim", MenuItem(None, self.unfold)])]
+            foot = [linked(f"and {folded} (ls -a)", self.unfold, "dim")]
         head = text_of([f"{len(self.files)} source file(s) made ops:", ""])
         table = Table.of(["Source file", ">ops", ">tensors", "health"], rows)
         return Stack(head, table, text_of(foot))
@@ -176,12 +177,12 @@ class SourceText(Result):
         return {"file": self.path, "lines": lines, "left_out": [p.label for p in self.left_out]}
 
     def document(self, display: Display) -> Document:
-        lines: list[str | RichLine] = [RichLine(self.path, "bold")]
+        lines: list[Line] = [RichLine(self.path, "bold")]
         if not self.text:
             lines.append(RichLine("The dump lacks this file's text.", "unknown"))
         for part in self.left_out:
-            link = MenuItem(None, _ps_link(self.path, 1, writer_options(part)))
-            lines.append("Left out, as its file differs: run " + RichLine(part.label, link))
+            link = linked(part.label, ps_line(self.path, 1, writer_options(part)))
+            lines.append("Left out, as its file differs: run " + link)
         width = len(f"L{max([len(self.text), *self.made])}")
         for number, text, made in self._numbered():
             style = phrases.HEALTH_STYLES[total_of(made).health] if made else "dim"
@@ -197,10 +198,11 @@ class SourceText(Result):
             writer = writer_options(part) if self.has_parts else ""
             verb = "pt" if self.names_tensors and tally.rows else "ni"
             step = "" if self.step is None else f" --step {_step_number(part, self.step)}"
-            link = MenuItem(None, lexer.join(verb, name) + writer + step)
-            entry = RichLine("- ", "dim") + RichLine(name, link)
+            entry = RichLine("- ", "dim") + linked(name, lexer.join(verb, name) + writer + step)
             entry += "  " + _health(tally.health) if tally.rows else ""
-            yield entry + RichLine(f" {writer.replace('--', '')}".rstrip(), "dim")
+            yield entry + RichLine(
+                f"  {writer_text(part)}".rstrip() if self.has_parts else "", "dim"
+            )
         if (omitted := len(made) - self.most_per_line) > 0:
             yield RichLine(f"(... {omitted} of {len(made)} omitted; -m shows more)", "dim")
 
@@ -241,38 +243,3 @@ def _resolve(paths: list[str], wanted: str) -> str:
 def _no_source(dump: Dump, key: str) -> Result:
     reason = f"This {dump.format} dump holds no source lines."
     return Message([reason], {key: [], "reason": reason})
-
-
-def _ps_link(path: str, line: int, options: str = "") -> str:
-    path = f"./{path}" if path.startswith("-") else path
-    return lexer.join("ps", path, "-b", max(line, 1)) + options
-
-
-def frame_json(frame: Frame | None) -> Json | None:
-    return frame._asdict() if frame else None
-
-
-def frame_link(frame: Frame, options: str = "") -> RichLine:
-    if not frame.file:
-        return RichLine(f"line {frame.line} of an unknown file", "unknown")
-    return RichLine(str(frame), MenuItem(None, _ps_link(frame.file, frame.line, options)))
-
-
-def frame_line(part: Part, frame: Frame) -> RichLine:
-    """The place as a link, and the text that stood there."""
-    lines = part.source_lines(frame.file) or []
-    text = lines[frame.line - 1].strip().expandtabs(1) if 0 < frame.line <= len(lines) else ""
-    return frame_link(frame, writer_options(part) if part.number else "") + f"  {text}".rstrip()
-
-
-def stack_lines(part: Part, stack: list[Frame]) -> Iterator[RichLine]:
-    """The user's frames, innermost first; then the others, folded by whose they are."""
-    if not stack:
-        yield RichLine("  The dump holds no source for this op.", "unknown")
-    own = own_frames(stack)
-    for frame in reversed(own):
-        yield "  " + frame_line(part, frame) + RichLine(f"  (in {frame.function})", "dim")
-    for owner in (Owner.LIBRARY, Owner.FRAMEWORK):
-        if folded := [frame for frame in stack if frame.owner == owner and frame not in own]:
-            count = phrases.plural(len(folded), f"{owner.name.lower()} frame")
-            yield RichLine(f"  and {count}, innermost ", "dim") + frame_link(folded[-1])

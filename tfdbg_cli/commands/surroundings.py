@@ -11,16 +11,16 @@ from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.neighbours import Edge, Neighbour, Neighbours
 from tfdbg_cli.analysis.op_kinds import Kind
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.op_lookup import Execution, writer_options
+from tfdbg_cli.commands.frames import frame_json, writer_options
+from tfdbg_cli.commands.op_lookup import Execution
 from tfdbg_cli.commands.result import Json
-from tfdbg_cli.commands.row_table import place_of
-from tfdbg_cli.commands.source import frame_json
+from tfdbg_cli.commands.row_text import place_of
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import MenuItem, RichLine, linked
 
 _HEALTH = ("health", *BAD_COUNTS)
 _OF_A_ROW = ("id", "step", "iteration", *_HEALTH)
@@ -106,8 +106,7 @@ class Surroundings:
         for (node, _), record in zip(neighbours, self.records(neighbours), strict=True):
             # The health is that of one output, so the name must say which.
             shown = record["tensor"] if outputs[self.around.op(node)] > 1 else None
-            link = MenuItem(None, f"{verb} {self._target(node, record)}")
-            entry = RichLine(shown or record["name"], link)
+            entry = linked(shown or record["name"], f"{verb} {self._target(node, record)}")
             if with_types:
                 entry = f"[{record['op_type'] or phrases.UNKNOWN}] " + entry
             if record["tensor"] or record["health"]:

@@ -11,13 +11,15 @@ import click
 
 from tfdbg_cli.analysis.neighbours import Edge
 from tfdbg_cli.analysis.tree import Branch, Direction, tree
+from tfdbg_cli.commands import lexer
+from tfdbg_cli.commands.arguments import as_typed
 from tfdbg_cli.commands.op_lookup import Execution, execution_argument
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.commands.surroundings import Surroundings
 from tfdbg_cli.text.document import Document, Lazy, Stack
-from tfdbg_cli.text.rich import RichLine, RichTextLines
+from tfdbg_cli.text.rich import Line, RichLine, RichTextLines
 
 _DEEPEST_INDENT = 24  # Past this the number says the depth, or a long chain would fill gigabytes.
 _MARKS = {Edge.DATA: "", Edge.CONTROL: "(Ctrl) ", Edge.CALL: "(Call) "}
@@ -89,12 +91,13 @@ class Tree(Result):
         return self.about.json() | {self.direction: records}
 
     def document(self, display: Display) -> Document:
-        about, control = self.about, "control edges included" * self.with_control
+        about, control = self.about, "control edges included" if self.with_control else ""
         terms = ", ".join(filter(None, [f"Depth limit = {self.depth}", control, about.place]))
         head = f'{_TITLES[self.direction]} node "' + RichLine(about.name, "bold") + f'" ({terms}):'
-        foot: list[str | RichLine] = ["", "Legend:", *self._legend()] if self._branches else []
+        foot: list[Line] = ["", "Legend:", *self._legend()] if self._branches else []
         if about.gap and (self.direction == "inputs" or not about.op_type):
-            foot += [*[""] * bool(foot), "  " + RichLine(about.gap, "unknown")]
+            gap = "  " + RichLine(about.gap, "unknown")
+            foot += ["", gap] if foot else [gap]
         body = Lazy(len(self._branches), self._lines)
         return Stack(text_of([head]), body, text_of(foot or ["  [None]"]))
 
@@ -112,8 +115,11 @@ class Tree(Result):
 
     def _lines(self, begin: int, end: int) -> RichTextLines:
         branches = self._branches[begin:end]
-        flags = " -c" * self.with_control + " -t" * self.with_types + f" -d {self.depth}"
-        neighbours, verb = [b.neighbour for b in branches], _VERBS[self.direction] + flags
+        flags = as_typed({"-c": self.with_control, "-t": self.with_types, "-d": self.depth})
+        neighbours, verb = (
+            [b.neighbour for b in branches],
+            lexer.join(_VERBS[self.direction], *flags),
+        )
         entries = self.about.entries(neighbours, verb, with_types=self.with_types)
         return text_of(list(map(_indented, branches, entries)))
 
@@ -121,4 +127,6 @@ class Tree(Result):
 def _indented(branch: Branch, entry: RichLine) -> RichLine:
     indent = "|  " * min(branch.depth - 1, _DEEPEST_INDENT)
     line = f"{indent}|- ({branch.depth}) {_MARKS[branch.neighbour.edge]}" + entry
-    return line + "  ^" if branch.is_repeat else line + "  ..." if branch.is_cut else line
+    if branch.is_repeat:
+        return line + "  ^"
+    return line + "  ..." if branch.is_cut else line

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import math
 from dataclasses import asdict, dataclass, field
@@ -22,7 +23,7 @@ from tfdbg_cli.model.table import Depth
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Stack
-from tfdbg_cli.text.rich import RichLine, RichTextLines
+from tfdbg_cli.text.rich import Line, RichLine, RichTextLines
 from tfdbg_cli.text.tensor import (
     HighlightOptions,
     TensorText,
@@ -44,7 +45,7 @@ class Value(Result):
     dtype: str | None  # None if the dump does not say.
     row: Row | None = None  # Where it came from.
     is_whole_row: bool = False  # So that the table's measurements are of this very value.
-    details: list[str | RichLine] = field(default_factory=list)  # Lines below the shape.
+    details: list[Line] = field(default_factory=list)  # Lines below the shape.
     show_all: bool = False
     with_summary: bool = False
     ranges: HighlightOptions | None = None
@@ -115,8 +116,8 @@ class Value(Result):
             head.append("Numeric summary:")
             head.extend(summary_lines(summary, self.view.dtype))
             head.append("")
-        marks = [_BAD_MARK] * (self._health(summary) != "ok") + [self.ranges] * bool(self.ranges)
-        styled = [mark for mark in marks if mark and display.is_styled]
+        marks = (None if self._health(summary) == "ok" else _BAD_MARK, self.ranges)
+        styled = [mark for mark in marks if mark is not None] if display.is_styled else []
         return Stack(
             head, TensorText(self.view, show_all=self.show_all, width=display.width, marks=styled)
         )
@@ -142,8 +143,6 @@ class Value(Result):
 
 
 def _write_npy(view: TensorView, file: BinaryIO) -> tuple[int, np.dtype[np.generic]]:
-    import io
-
     if view.dtype.hasobject:
         view = TensorView.of(_fixed_width(view.read()))
     is_foreign = view.dtype.type.__module__ != "numpy"

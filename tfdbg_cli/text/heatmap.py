@@ -10,6 +10,7 @@ import numpy as np
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
+from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.rich import FontAttr, RichLine
 
 _SHADES = "·░▒▓█"
@@ -49,18 +50,7 @@ def heatmap_lines(
     if is_bad.any():
         arrows = "".join(("^" if hit else " ") * repeat for hit in is_bad.any(axis=0))
         lines.append(f"{indent}  " + RichLine(arrows.rstrip(), "bad"))
-    return lines + flow(_legend(values, set(glyphs.flat)), width)
-
-
-def flow(items: Sequence[RichLine], width: int) -> list[RichLine]:
-    """The items side by side, on as many lines as they need."""
-    lines: list[RichLine] = []
-    for item in items:
-        if lines and len(lines[-1]) + 2 + len(item) <= width:
-            lines[-1] += "  " + item
-        else:
-            lines.append(item)
-    return lines
+    return lines + flowed(_legend(values, set(glyphs.flat)), width, "  ")
 
 
 def _shades(values: Array) -> Array:

@@ -79,6 +79,15 @@ class RichLine:
         return f"<RichLine {self.text!r} {self.font_attr_segs}>"
 
 
+Line = str | RichLine
+
+
+def linked(text: str, command: str, *styles: str) -> RichLine:
+    """Text that runs a command line when it is followed."""
+    link = MenuItem(None, command)
+    return RichLine(text, [*styles, link] if styles else link)
+
+
 class RichTextLines:
     """Lines, the styled segments of each row, and annotations."""
 

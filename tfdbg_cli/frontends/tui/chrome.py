@@ -13,7 +13,7 @@ from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
 from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.text.phrases import plural
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 _BAR = 16
 
@@ -30,7 +30,7 @@ def draw_header(
     end = line.write_right(0, RichLine("?", "key") + " help ")
     line.part(end, 0).on_click(on_help)
     if problems:
-        warning = RichLine(plural(problems, "problem"), ["warning", MenuItem(None, "info")])
+        warning = linked(plural(problems, "problem"), "info", "warning")
         end = line.part(0, 0, end - 2).write_right(0, warning)
     line = line.part(0, 0, end - 2)
     x = line.write(0, 0, " tfdbg-cli ", "key cursor") + 1

@@ -9,7 +9,7 @@ from typing import cast
 from tfdbg_cli.commands.interpreter import run_command
 from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import Display, Result, text_of
-from tfdbg_cli.commands.row_table import health_of
+from tfdbg_cli.commands.row_text import health_of, link_to
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.tui.reader import Content
 from tfdbg_cli.frontends.tui.surface import shortened, width_of
@@ -19,7 +19,7 @@ from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 _FIGURE_WIDTH = 17
 _FIGURES = {
@@ -91,9 +91,9 @@ def graph(session: Session, row: Row, display: Display) -> Content:
     below = list(_branches(row, consumer_rows, "└", display.width))
     if not above and not below:
         return Content.fitted(_answer(session, "ni", row).document(display), display)
-    own = RichLine(row.name, MenuItem(None, f"ni @{row.id}")) + _facts(row, row)
+    own = linked(row.name, f"ni @{row.id}") + _facts(row, row)
     more = [
-        RichLine(title, ["dim", MenuItem(None, f"{name} -r @{row.id}")])
+        linked(title, f"{name} -r @{row.id}", "dim")
         for title, name in (("all inputs", "li"), ("all consumers", "lo"))
     ]
     return Content(text_of([*above, own, *below, "", more[0] + "  " + more[1]]), len(above))
@@ -108,7 +108,7 @@ def _branches(
     for number, other in enumerate(shown, 1):
         is_last, facts = number == len(found), _facts(other, row)
         name = shortened(other.name, max(width - 2 - width_of(facts), 16), keep_end=True)
-        link = RichLine(name, MenuItem(None, f"pt @{other.id}"))
+        link = link_to(other, name)
         yield RichLine(f"{corner if is_last else '├'} ", "dim") + link + facts
         for line in _branches(other, neighbours, corner, width - 2, depth + 1):
             yield RichLine("  " if is_last else "│ ", "dim") + line

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfdbg_cli.text.rich import MenuItem, RichLine
+from tfdbg_cli.text.rich import RichLine, linked
 
 _NAMES = {
     "up": "↑",
@@ -144,11 +144,7 @@ def bindings_of(context: str) -> list[Binding]:
 
 
 def help_lines() -> Iterator[str | RichLine]:
-    yield (
-        "Commands can be typed at any time: "
-        + RichLine("help", MenuItem(None, "help"))
-        + " lists them."
-    )
+    yield ("Commands can be typed at any time: " + linked("help", "help") + " lists them.")
     for section in SECTIONS.values():
         width = max(len(binding.label) for binding in section.bindings)
         yield ""

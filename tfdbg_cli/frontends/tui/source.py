@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
+from tfdbg_cli.commands.frames import frame_link
 from tfdbg_cli.commands.result import text_of
-from tfdbg_cli.commands.source import frame_link
 from tfdbg_cli.frontends.tui.reader import Content
 from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model import progress
@@ -16,7 +16,7 @@ from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text.document import Lazy, Stack
-from tfdbg_cli.text.rich import MenuItem, RichLine, RichTextLines
+from tfdbg_cli.text.rich import RichLine, RichTextLines, linked
 
 _STYLES = {
     Token.Comment: "dim",
@@ -45,7 +45,7 @@ def source_of(row: Row, width: int) -> Content:
         chosen = enumerate(lines[offset + begin : offset + end], offset + begin + 1)
         return text_of([RichLine(f"{n:>{margin}} ", "dim") + line for n, line in chosen])
 
-    stack = RichLine("stack", MenuItem(None, f"ni -t @{row.id}"))
+    stack = linked("stack", f"ni -t @{row.id}")
     own = RichLine(f"{frame.line:>{margin}} ", "key") + lines[frame.line - 1]
     document = Stack(
         text_of([frame_link(frame) + f" in {frame.function}  " + stack]),

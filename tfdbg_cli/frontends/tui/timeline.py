@@ -12,7 +12,7 @@ import numpy as np
 
 from tfdbg_cli.analysis import seeking, selection
 from tfdbg_cli.commands.listing import sort_field
-from tfdbg_cli.commands.row_table import cell_texts
+from tfdbg_cli.commands.row_table import cell_texts, is_numeric
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp, cursor_style
 from tfdbg_cli.frontends.tui.query import GAP, Selection, title_of
@@ -116,7 +116,7 @@ class Timeline(RowList):
         is_ready = self._measure(window, [column for column in widths if column in fields.NEEDS])
         body, x = area.part(0, area.height > 1), 1
         for column, width in widths.items():
-            is_number = column not in (*fields.LABELS, "shape")
+            is_number = is_numeric(column)
             if area.height > 1:
                 self._draw_title(area.part(x, 0, width + 1, 1), column, width, is_number)
             for y, (text, style) in enumerate(_cells(window, column, is_ready)):
