@@ -60,6 +60,8 @@ class Dump:
     @cached_property
     def rows(self) -> Rows:
         """Every recorded tensor: part by part, in execution order."""
+        if not any(part.table["hidden"].any() for part in self.parts):
+            return Rows(self.parts, np.arange(sum(len(part.table) for part in self.parts)))
         listed = [np.flatnonzero(part.table["hidden"] == 0) for part in self.parts]
         return Rows.of(self.parts, listed)
 

@@ -115,6 +115,13 @@ class Part:
             self._derived[make] = make(self)
         return cast(Derived, self._derived[make])
 
+    def has_derived(self, make: Callable[[Part], object]) -> bool:
+        return make in self._derived
+
+    def adopt(self, make: Callable[[Part], Derived], result: Derived) -> None:
+        """Keep what `make` gave elsewhere."""
+        self._derived[make] = result
+
     @cached_property
     def problems(self) -> list[Problem]:
         return self._indexed_problems()

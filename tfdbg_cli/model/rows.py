@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast, overload
@@ -139,8 +140,10 @@ class Rows(Sequence[Row]):
     @classmethod
     def of(cls, parts: Sequence[Part], rows_by_part: Sequence[Array]) -> Rows:
         starts = np.cumsum([0, *(len(part.table) for part in parts)]).tolist()
-        pieces = [rows.astype(np.int64) + starts[i] for i, rows in enumerate(rows_by_part)]
-        return cls(parts, np.concatenate(pieces))
+        positions, place = np.empty(sum(map(len, rows_by_part)), np.int64), 0
+        for rows, start in zip(rows_by_part, starts, strict=False):
+            np.add(rows, start, out=positions[place : (place := place + len(rows))], dtype=np.int64)
+        return cls(parts, positions)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -171,6 +174,14 @@ class Rows(Sequence[Row]):
         """For each part: where its rows stand in this selection, and their indices in the part."""
         if len(self.parts) == 1:
             yield self.parts[0], slice(None), self.positions
+            return
+        positions = self.positions
+        if (positions[1:] >= positions[:-1]).all():  # In execution order, as most are.
+            bounds = itertools.pairwise(positions.searchsorted(self._starts).tolist())
+            for number, (start, stop) in enumerate(bounds):
+                if start < stop:
+                    rows = positions[start:stop] - self._starts[number]
+                    yield self.parts[number], slice(start, stop), rows
             return
         numbers = self.part_numbers()
         order = np.argsort(numbers, kind="stable")

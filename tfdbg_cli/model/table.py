@@ -94,6 +94,7 @@ class Table:
         self._entries = entries
         self._columns: Columns = {}
         self._count: int = entries["count"]
+        self.is_amended = False  # Measurements have been put in.
 
     def __len__(self) -> int:
         return self._count
@@ -116,6 +117,7 @@ class Table:
         return self[name].item(row)
 
     def put(self, rows: Array, columns: Columns) -> None:
+        self.is_amended = True
         for name, values in columns.items():
             column = self[name]
             dtype = np.promote_types(column.dtype, narrowed(values).dtype)

@@ -90,9 +90,10 @@ class _Scan(NamedTuple):
         with reading_ahead(self.origin.folder, (file[:2] for file in self.origin.files)):
             return self.format.scan(self.origin, workers)
 
-    def encoded(self, workers: Workers) -> bytes:
-        """Pickle would spell out the columns that are constant."""
-        return b"".join(blocks.encode(self.run(workers)))
+    def encoded(self, workers: Workers, shares_cache: bool) -> bytes | None:
+        """Pickle would spell out constant columns. None if it went straight into the cache."""
+        block = blocks.encode(self.run(workers))
+        return None if shares_cache and self.cached(workers).save(block) else b"".join(block)
 
     def cached(self, workers: Workers) -> CachedIndex:
         key = f"{self.format.name}\n{self.origin.folder}\n{self.origin.key}"
@@ -115,7 +116,9 @@ def _entries(
     if not stale:
         return entries
     work = partial(
-        _Scan.encoded, workers=Workers(workers.jobs // len(stale) or 1, None, workers.folder)
+        _Scan.encoded,
+        workers=Workers(workers.jobs // len(stale) or 1, None, workers.folder),
+        shares_cache=workers.executor is None and bool(entries),
     )
     seconds = [scan.seconds for scan in stale.values()]
     with (
@@ -124,6 +127,7 @@ def _entries(
     ):
         for (number, scan), block in zip(stale.items(), encoded, strict=True):
             if (index := indexes[number]) is None:
+                assert block is not None
                 entries[number] = blocks.decode(block)
             else:
                 index.adopt(block)

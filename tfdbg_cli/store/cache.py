@@ -47,14 +47,30 @@ class CachedIndex(Mapping[str, Any]):
         self._index = self._scan()
         self._save(".index", blocks.encode(self._index))
 
-    def adopt(self, block: bytes) -> None:
-        """Take entries that were scanned elsewhere. Once saved, they need no memory."""
+    def save(self, block: Sequence[bytes | memoryview]) -> bool:
+        """For another process to `adopt`. Whether there was room."""
+        self._save(".index", block)
+        return self._open(".index") is not None
+
+    def adopt(self, block: bytes | None) -> None:
+        """Take entries that were scanned elsewhere, and saved there if `block` is None.
+
+        Once saved, they need no memory.
+        """
+        if block is None:
+            self._index = self._open(".index") or self._scan()
+            return
         self._save(".index", [block])
         self._index = self._open(".index") or blocks.decode(block)
 
     def remember(self, measurements: Entries) -> None:
         """Keep columns that were filled in after the scan."""
         self._save(".measured", blocks.encode(measurements))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy loads for itself whatever it needs."""
+        loaded = {name: value for name, value in self._loaded.items() if name == "count"}
+        return {**vars(self), "_loaded": loaded, "_measurements": self._open(".measured") or {}}
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -11,6 +11,7 @@ from tfdbg_cli.analysis.cause.trends import trend_warnings
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row
+from tfdbg_cli.model.sharing import derive_each
 from tfdbg_cli.model.table import Health
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _LISTS = ("causes", "warnings", "harmless", "blind_spots", "notes", "unread_vari
 
 def diagnose(dump: Dump) -> Diagnosis:
     diagnosis = _tally(dump)
-    for own in _by_job(dump, {part: part.derived(_diagnose_part) for part in dump.parts}):
+    for own in _by_job(dump, derive_each(dump.parts, _diagnose_part)):
         _add(own, diagnosis)
     if any(part.rank is not None for part in dump.parts):  # Workers share their steps.
         diagnosis.causes.sort(key=lambda finding: finding.row.step or 0)
