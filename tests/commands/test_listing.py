@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tfdbg_cli import open_dump
-from tfdbg_cli.analysis.selection import SORT_FIELDS
+from tfdbg_cli.analysis.selection import FIELDS
 from tfdbg_cli.commands.interpreter import run_line
 from tfdbg_cli.commands.result import Display
 from tfdbg_cli.commands.session import Session
@@ -52,7 +52,7 @@ def test_ranks(lt):
     assert set(column(lt("v2_two_hosts", "--rank", "1"), "rank")) == {1}
 
 
-@pytest.mark.parametrize("field", SORT_FIELDS)
+@pytest.mark.parametrize("field", FIELDS)
 def test_sorting_by_any_field_puts_the_unknown_last(case, lt, field):
     dump = open_dump(case("v1_dtypes").dump)
     for flags in ([], ["-r"]):

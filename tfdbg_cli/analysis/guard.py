@@ -75,7 +75,7 @@ class Guard:
         return [one for one in found if len(part.table) >= 2 * self._acquitted.get(_looks(one), 0)]
 
     def _faults(self, diagnosis: Diagnosis) -> list[Finding]:
-        return diagnosis.causes + diagnosis.warnings * self._strict
+        return diagnosis.causes + diagnosis.warnings if self._strict else diagnosis.causes
 
 
 def without_premature(diagnosis: Diagnosis) -> Diagnosis:

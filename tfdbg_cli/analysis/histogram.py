@@ -57,7 +57,8 @@ def magnitude_bins(view: TensorView, count: int | None = None) -> list[Bin]:
     negative, positive = _trimmed(bins[: len(powers) - 1]), _trimmed(bins[len(powers) + 1 :])
     zeros = bins[len(powers)].elements
     stride = math.ceil((len(negative) + len(positive)) / (count or 2 * USUAL_BINS)) or 1
-    return [*_merged(negative, stride), *[Bin(0, 0, zeros)][:zeros], *_merged(positive, stride)]
+    middle = [Bin(0, 0, zeros)] if zeros else []
+    return [*_merged(negative, stride), *middle, *_merged(positive, stride)]
 
 
 def _round_up(width: Fraction) -> Fraction:

@@ -80,8 +80,10 @@ def _across_calls(part: Part, operands: Operands) -> Sources:
     for op, scopes in enumerate(graph.op_callees):
         for scope in scopes:
             sources[op] += map(op_of, graph.scope_results[scope])
-            has_condition = kind_of_op(graph.op_types[op]) is Kind.BRANCH
-            parameters = dict(enumerate(graph.scope_parameters[scope], has_condition))
+            first = (
+                1 if kind_of_op(graph.op_types[op]) is Kind.BRANCH else 0
+            )  # After the condition.
+            parameters = dict(enumerate(graph.scope_parameters[scope], first))
             for place, argument in operands[op]:
                 if place in parameters:
                     sources[op_of(parameters[place])].append(argument)

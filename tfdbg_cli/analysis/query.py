@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfdbg_cli.analysis.selection import FIELDS
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
@@ -21,7 +22,6 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.suggest import did_you_mean
 
 LONGEST = 2000  # Characters.
-FIELDS = (*fields.LABELS, *fields.COUNTS, *fields.MEASURES)
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,

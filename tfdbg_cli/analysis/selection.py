@@ -13,7 +13,7 @@ from tfdbg_cli.model.names import unqualified
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import Health
 
-SORT_FIELDS = (*fields.LABELS, *fields.COUNTS, *fields.MEASURES)
+FIELDS = (*fields.LABELS, *fields.COUNTS, *fields.MEASURES)  # To sort or filter by.
 
 
 def having(rows: Rows, field: str, accepts: Callable[[str], object]) -> Array:

@@ -29,7 +29,8 @@ from tfdbg_cli.text.table import Table
 from tfdbg_cli.text.tensor import TensorText
 
 _VERDICTS = {Standing.EQUAL: "same", Standing.CLOSE: "same", Standing.DIFFERENT: "different"}
-_STATISTICS = ("min", "max", "mean", "std", "norm", "negative", "zero", "positive")
+_MEASURES = ("min", "max", "mean", "std", "norm")
+_STATISTICS = (*_MEASURES, "negative", "zero", "positive")
 _MOST_LISTED, _MOST_IN_FULL = 8, 100_000
 
 
@@ -65,15 +66,15 @@ def facts_table(comparison: Comparison, pair: int, *, with_statistics: bool) -> 
     table: list[list[Line]] = []
     for name in (*names, *_STATISTICS) if with_statistics else names:
         if name == "health" or any(each.values(name) != [None] for each in rows):
-            is_number = name in _STATISTICS[:5]
-            cells = [
-                f"{value:.7g}"
-                if is_number and (value := each.values(name)[0])
-                else cell_texts(each, name)[0]
-                for each in rows
-            ]
+            cells = [_fact_text(each, name) for each in rows]
             table.append([RichLine(name.replace("_", " "), "dim"), *cells])
     return Table.of(["", *LETTERS], table)
+
+
+def _fact_text(row: Rows, name: str) -> str:
+    """With more digits than a listing has, since the two sides may be close."""
+    value = row.values(name)[0] if name in _MEASURES else None
+    return f"{value:.7g}" if value else cell_texts(row, name)[0]
 
 
 class PairReport(Compared):

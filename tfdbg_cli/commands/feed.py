@@ -109,5 +109,6 @@ class _News(Result):
             known = dict.fromkeys(columns, 0)
         widths = {name: max(width, column_width(rows, name)) for name, width in known.items()}
         table = row_table(rows, list(widths), display, widths=widths)
-        skipped, self.feed.widths = int(list(widths) == list(self.feed.widths)), widths
+        skipped = 1 if list(widths) == list(self.feed.widths) else 0
+        self.feed.widths = widths
         return Lazy(table.num_lines() - skipped, lambda a, b: table.slice(a + skipped, b + skipped))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import click
 import numpy as np
 
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.analysis.cause import diagnose
-from tfdbg_cli.analysis.cause.findings import some_of
+from tfdbg_cli.analysis.exchanges import jobs
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.report import headline
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.names import some_of
+from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.phrases import plural
@@ -21,16 +24,19 @@ _MOST_LISTED = 8
 
 
 @command("info", "run_info", "ri")
-def info(session: Session) -> Result:
+@click.option("--rank", type=int, help="What this worker holds. The verdict is still the job's.")
+def info(session: Session, rank: int | None) -> Result:
     """Give the verdict, and say what the dump holds and lacks."""
-    return Info(session.dump)
+    return Info(session.dump, rank)
 
 
 class Info(Result):
     reports_problems = True
 
-    def __init__(self, dump: Dump) -> None:
-        self.dump, self._diagnosis = dump, diagnose(dump)
+    def __init__(self, whole: Dump, rank: int | None = None) -> None:
+        dump = self.dump = whole.on_rank(rank)
+        self._diagnosis = diagnose(whole)
+        self._missing = sorted({rank for job in jobs(whole.parts) for rank in job.missing})
         self._bad, self._unknown = selection.not_finite(dump.rows)
         self._values = int(np.count_nonzero(dump.rows.column("stored") == Stored.VALUE))
         self._devices = list(dict.fromkeys(d for part in dump.parts for d in part.devices))
@@ -47,6 +53,7 @@ class Info(Result):
             "steps": dump.step_count,
             "runs": dump.runs,
             "ranks": self._ranks,
+            "missing_ranks": self._missing,
             "devices": self._devices,
             "values": self._values,
             "bad": len(self._bad),
@@ -88,12 +95,19 @@ class Info(Result):
         facts: dict[str, Line] = {"health": health}
         facts["values"] = f"stored for {self._values:,} of {count:,}"
         facts["runs"] = _listed(dump.runs) if len(dump.runs) > 1 else ""
-        facts["ranks"] = _listed(list(map(str, self._ranks)))
+        facts["ranks"] = self._ranks_line()
         facts["devices"] = _listed(self._devices)
         for name in dict.fromkeys(name for part in dump.parts for name in part.facts):
             values = (str(part.facts[name]) for part in dump.parts if name in part.facts)
             facts[name.replace("_", " ")] = _listed(list(dict.fromkeys(values)))
         return facts
+
+    def _ranks_line(self) -> Line:
+        if not self._ranks:
+            return ""
+        present = RichLine(ranks_phrase(self._ranks).partition(" ")[2])
+        lack = f"; missing: {ranks_phrase(self._missing)}" if self._missing else ""
+        return present + RichLine(lack, "warning")
 
 
 def _listed(names: list[str]) -> str:

@@ -79,11 +79,9 @@ def elements(array: Array) -> Any:
     if np.isfinite(array).all():
         return array.tolist()
     spelled = array.astype(object)
-    spelled[np.isnan(array)], spelled[array == np.inf], spelled[array == -np.inf] = (
-        "nan",
-        "inf",
-        "-inf",
-    )
+    spelled[np.isnan(array)] = "nan"
+    spelled[array == np.inf] = "inf"
+    spelled[array == -np.inf] = "-inf"
     return spelled.tolist()
 
 

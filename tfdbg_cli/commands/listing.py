@@ -27,7 +27,7 @@ from tfdbg_cli.text.rich import FontAttr, Line, MenuItem, RichLine
 NOT_FINITE = "has_inf_or_nan"
 # tfdbg's names for columns, and ours that sort by another field.
 _SORT_ALIASES = {"timestamp": None, "dump_size": "bytes", "tensor_name": "name", "shape": "size"}
-SORT_KEYS = (*_SORT_ALIASES, *selection.SORT_FIELDS)
+SORT_KEYS = (*_SORT_ALIASES, *selection.FIELDS)
 
 
 def sort_field(key: str) -> str | None:
@@ -136,9 +136,7 @@ class Listing(Result):
         field = _SORT_ALIASES.get(request.sort_by, request.sort_by)
         rows = selection.sorted_by(rows, field, request.reverse)
         doubtful = np.concatenate([rows.positions[:0], *(some.positions for some in unjudged)])
-        extra = [
-            f for f in selection.SORT_FIELDS if f in named and f not in (*RECORD_FIELDS, *TITLES)
-        ]
+        extra = [f for f in selection.FIELDS if f in named and f not in (*RECORD_FIELDS, *TITLES)]
         return cls(
             request, rows[: request.limit], len(rows), Rows(rows.parts, doubtful), tuple(extra)
         )

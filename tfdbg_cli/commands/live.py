@@ -13,6 +13,7 @@ from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Json, Message, Result
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.names import some_of
 from tfdbg_cli.model.suggest import did_you_mean
 from tfdbg_cli.text.phrases import plural
 from tfdbg_cli.text.rich import RichLine, linked
@@ -127,8 +128,7 @@ def _change(
     lines, matched = [], set[str]()
     for pattern in patterns:
         if names := change(pattern):
-            more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-            lines.append(f"{outcome} {', '.join(names[:_NAMED])}{more}")
+            lines.append(f"{outcome} {some_of(names, _NAMED)}")
         else:
             hint = did_you_mean(pattern.pattern, job.tensors()) or "."
             lines.append(f"{pattern.pattern!r} matches nothing yet, and is kept for later{hint}")

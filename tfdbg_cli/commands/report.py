@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfdbg_cli.analysis.cause import Diagnosis, Finding
-from tfdbg_cli.analysis.cause.findings import some_of
 from tfdbg_cli.commands.finding_text import Detail, Writer
 from tfdbg_cli.commands.frames import frame_json, frame_link
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.commands.verdicts import badge
 from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.names import some_of
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.captions import MARGIN, flowed

@@ -16,6 +16,7 @@ from tfdbg_cli.live.events import Assembly
 from tfdbg_cli.live.job import Gate, LiveJob, State
 from tfdbg_cli.live.writer import Run, Scratch
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.names import some_of
 from tfdbg_cli.readers.tensorflow.schema import Message, parse, serialize
 
 MOST_GRAPH_BYTES = 512 << 20  # In one stream. Graphs are held in memory until their run begins.
@@ -53,8 +54,7 @@ class Stream:
     def close(self) -> None:
         for assembly in (self._graph_chunks, self._tensor_chunks):
             if names := [str(whole[0]) for whole in assembly.unfinished]:
-                more = f" and {len(names) - 1:,} more" if names[1:] else ""
-                self._writer.lose(f"in step {self.run.step}, only part came of {names[0]}{more}")
+                self._writer.lose(f"in step {self.run.step}, only part came of {some_of(names, 1)}")
         for files in self._tensor_chunks.unfinished.values():
             for file in files.values():
                 self._writer.discard(file)
@@ -96,7 +96,9 @@ class Stream:
         file = writer.spool(len(piece), [piece]) if is_kept else None
         if not (pieces := self._tensor_chunks.add(chunk, file)):
             return None
-        writer.add_tensor(self.run, chunk.device, self._join(event, pieces) if pieces[1:] else file)
+        writer.add_tensor(
+            self.run, chunk.device, self._join(event, pieces) if len(pieces) > 1 else file
+        )
         if not is_waiting:
             return None
         self._owed.discard(gate)

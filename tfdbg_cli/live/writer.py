@@ -131,7 +131,8 @@ class DumpWriter:
     def add_tensor(self, run: Run, device: str, file: Scratch | None) -> None:
         with self._lock:
             name = f"tensor_0_DebugEvent_{self._now()}"  # The reader takes names from inside.
-            self.tensors += bool(self._publish(file, run.lane.folder, name, device))
+            if self._publish(file, run.lane.folder, name, device):
+                self.tensors += 1
 
     def add_source(self, path: str, data: bytes) -> None:
         """A job sends all its files again whenever its graph has grown."""
@@ -170,8 +171,9 @@ class DumpWriter:
         with self._lock:
             self.used -= sum(_cost(file.size) for file in files)
             joined = self.spool(len(head) + sum(file.size for file in files), pieces())
-        for file in files if joined is None else ():
-            _remove(file.path)
+        if joined is None:
+            for file in files:
+                _remove(file.path)
         return joined
 
     def discard(self, file: Scratch | None) -> None:
@@ -217,7 +219,8 @@ class DumpWriter:
         with self._lock:
             if self.used + _cost(size) > self._budget - _RESERVE:
                 self._stop(f"the --budget of {self._budget:,} bytes was used up")
-            self.used += 0 if self.is_full else _cost(size)
+            if not self.is_full:
+                self.used += _cost(size)
             return not self.is_full
 
     def _stop(self, cause: str) -> None:
@@ -255,7 +258,8 @@ def _make_empty(folder: str, overwrite: bool) -> None:
         raise UserError(f"{folder} already holds a dump; name another, or pass --overwrite")
     for entry in entries:
         if _OURS.fullmatch(entry.name):
-            (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+            remove = shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink
+            remove(entry.path)
 
 
 def _sidecar(kind: str) -> str:

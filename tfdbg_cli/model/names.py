@@ -30,6 +30,11 @@ def unqualified(name: str) -> str:
     return name.rpartition(SCOPE_SEPARATOR)[2]
 
 
+def some_of(names: list[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def natural_key(text: str) -> list[str | int]:
     """Sorts step_2 before step_10."""
     pieces = re.split(r"([0-9]{1,30})", text)

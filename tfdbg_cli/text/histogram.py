@@ -27,7 +27,9 @@ def bar_lines(bars: Sequence[Bar], width: int) -> list[RichLine]:
     label_width, count_width = max(len(bar.label) for bar in bars), max(map(len, counts))
     room = width - label_width - count_width - 4
     has_shares = room >= 3 * _SHARE_WIDTH
-    room = min(max(room - has_shares * _SHARE_WIDTH, _SHORTEST), _LONGEST)
+    if has_shares:
+        room -= _SHARE_WIDTH
+    room = min(max(room, _SHORTEST), _LONGEST)
     total, tallest = sum(bar.elements for bar in bars), max(bar.elements for bar in bars)
     lines = []
     for bar, count in zip(bars, counts, strict=True):

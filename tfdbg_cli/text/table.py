@@ -57,16 +57,7 @@ class Table:
         ]
 
         def fetch(begin: int, end: int) -> list[Cells]:
-            return [
-                Cells(
-                    [cell.text for cell in column[begin:end]],
-                    [
-                        c.font_attr_segs[0][2] if c.font_attr_segs else None
-                        for c in column[begin:end]
-                    ],
-                )
-                for column in columns
-            ]
+            return [_cells_of(column[begin:end]) for column in columns]
 
         return cls(headings, len(rows), fetch)
 
@@ -90,13 +81,19 @@ class Table:
             for heading, (texts, attrs), cells in zip(self._headings, columns, padded, strict=True):
                 for row, attr in enumerate(attrs or ()):
                     if attr:
-                        indent = (len(cells[row]) - len(texts[row])) * heading.is_numeric
+                        indent = len(cells[row]) - len(texts[row]) if heading.is_numeric else 0
                         start = starts[row] + indent
                         segments.setdefault(row, []).append((start, start + len(texts[row]), attr))
                 starts = [
                     start + len(cell) + len(_GAP) for start, cell in zip(starts, cells, strict=True)
                 ]
         return RichTextLines(lines, segments)
+
+
+def _cells_of(lines: Sequence[RichLine]) -> Cells:
+    """A cell has one attribute: that of its first segment."""
+    attrs = [line.font_attr_segs[0][2] if line.font_attr_segs else None for line in lines]
+    return Cells([line.text for line in lines], attrs)
 
 
 def _pad(heading: Heading, cells: Cells) -> list[str]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tfdbg_cli.analysis.calls import Calls
-from tfdbg_cli.analysis.cause.findings import some_of
 from tfdbg_cli.analysis.cause.unmeasured import Type, Unmeasured
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, WRITES, Kind, may_write_variables
 from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.names import some_of
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import UNKNOWN, Health, Stored
 

@@ -80,8 +80,3 @@ class Diagnosis:
     notes: list[str] = field(default_factory=list)  # What else was out of sight.
     unread_variables: list[UnreadVariable] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)  # How to record a dump that can tell.
-
-
-def some_of(names: list[str], most: int) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from tfdbg_cli.analysis.selection import SORT_FIELDS
+from tfdbg_cli.analysis.selection import FIELDS
 from tfdbg_cli.commands.listing import NOT_FINITE, sort_field
 from tfdbg_cli.frontends.tui.details import TABS, neighbour_lines, source
 from tfdbg_cli.frontends.tui.grid import Grid
@@ -173,7 +173,7 @@ class Browser(Page):
 
         def arrive(made: tuple[Selection, Node | None]) -> None:
             (chosen, root), old = made, self.list
-            self.list = Tree(self._host, chosen, root) if root else Timeline(self._host, chosen)
+            self.list = self._list_of(chosen, root)
             self.list.height = old.height
             is_resorted = _order(chosen.query) != _order(old.selection.query)
             if (row := keep or old.row) and (keep or not is_resorted):
@@ -187,8 +187,11 @@ class Browser(Page):
     def move_to(self, dump: Dump, chosen: Selection, root: Node | None) -> None:
         """Show a later reading of the dump, with the same row selected on the same line."""
         old, self.dump = self.list, dump
-        self.list = Tree(self._host, chosen, root) if root else Timeline(self._host, chosen)
+        self.list = self._list_of(chosen, root)
         self.list.resume(old, old.row and dump.counterpart(old.row))
+
+    def _list_of(self, chosen: Selection, root: Node | None) -> RowList:
+        return Timeline(self._host, chosen) if root is None else Tree(self._host, chosen, root)
 
     def _unfiltered(self) -> Query:
         request = self.query.request
@@ -227,7 +230,7 @@ class Browser(Page):
 
     def choose_order(self) -> None:
         first = ("timestamp", "name", "op_type", "health", "max_abs", "max", "min", "size")
-        fields = [*first, *(field for field in SORT_FIELDS if field not in (*first, "time"))]
+        fields = [*first, *(field for field in FIELDS if field not in (*first, "time"))]
         host = self._host
         host.menu = Menu(host, "Sort by", fields, lambda at: host.run(f"sort {fields[at]}"))
 
@@ -263,7 +266,8 @@ class Browser(Page):
         ahead = rows[::direction]
         ahead = ahead[(ahead.find(row) or 0) + 1 :]
         steps = rows.column("step")
-        if by_step := by_step and bool(len(steps) and steps.min() != steps.max()):
+        by_step = by_step and bool(len(steps) and steps.min() != steps.max())
+        if by_step:
             ahead = ahead[ahead.column("step") != row.part.table.at("step", row.index)]
         if not len(ahead):
             when = "later" if direction > 0 else "earlier"
@@ -309,9 +313,9 @@ def _executions(dump: Dump, name: str) -> Rows:
 
 def _title(row: Row, room: int) -> RichLine:
     """The name, and as much else as fits, the step before the type."""
-    place = "" if row.step is None else f"step {row.step}"
-    place += f" iter {row.iteration}" * bool(row.iteration)
-    facts = [row.dtype or "", phrases.shape_text(row.shape).strip(phrases.UNKNOWN), place.strip()]
+    step = "" if row.step is None else f"step {row.step}"
+    place = f"{step} iter {row.iteration}".strip() if row.iteration else step
+    facts = [row.dtype or "", phrases.shape_text(row.shape).strip(phrases.UNKNOWN), place]
     while len(facts) > 1 and width_of("  ".join(filter(None, [row.name, *facts]))) > room:
         del facts[0]
     rest = "".join(f"  {fact}" for fact in facts if fact)

@@ -57,7 +57,7 @@ def draw_hints(line: Area, bindings: Iterable[Binding], press: Callable[[str], o
         if x + len(binding.hint) > line.width:
             break
         start, x = x, line.write(x, 0, RichLine(keys, "key") + f" {words}")
-        line.part(start, 0, x - start).on_click(partial(press, next(iter(binding.keys))))
+        line.part(start, 0, x - start).on_click(partial(press, binding.first_key))
         x += 2
 
 

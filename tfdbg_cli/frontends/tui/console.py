@@ -94,7 +94,8 @@ class Console:
     def _act(self, action: Callable[[], object]) -> None:
         self.invalidate()
         self.app.message = ""
-        self.app.is_untouched &= self.app.trail is None
+        if self.app.trail is not None:
+            self.app.is_untouched = False
         self.app.attempt(action)
 
     def _actions(self, key: str) -> Iterator[tuple[Binding, Callable[[], object]]]:
@@ -111,7 +112,7 @@ class Console:
         if before is not None:
             app.trail = before
             app.jobs.cancel(SEEK)
-            if "w" in text:
+            if "w" in text:  # As a key, it has started `why`.
                 app.jobs.cancel(COMMAND)
         app.open_prompt(text)
 
@@ -128,15 +129,18 @@ class Console:
             screen.write(1, top, status_line(app.session.job))
             top += 1
         if screen.height >= _ROWS_FOR_VERDICT and app.trail is not None:
-            lines = 1 + (screen.height >= _ROWS_FOR_LONG_VERDICT)
+            lines = 2 if screen.height >= _ROWS_FOR_LONG_VERDICT else 1
             top += chrome.draw_verdict(screen.part(0, top, height=lines), self._verdict())
-        bottom -= screen.height >= _ROWS_FOR_HINTS
+        if screen.height >= _ROWS_FOR_HINTS:
+            bottom -= 1
         page = screen.part(0, top, height=bottom - top)
         app.runner.display = display_for(page.part(1, 0, page.width - 2))
         if app.trail is not None:
             app.attempt(partial(app.page.draw, page, app.menu is None))
         if screen.height >= _ROWS_FOR_HINTS:
-            chrome.draw_hints(screen.part(0, bottom, height=1), self._hints(False), self.press)
+            chrome.draw_hints(
+                screen.part(0, bottom, height=1), self._hints(for_anywhere=False), self.press
+            )
         last = screen.part(0, screen.height - 1)
         if app.prompt is not None:
             app.prompt.draw(last, page)
@@ -151,7 +155,7 @@ class Console:
         if running := app.jobs.running():
             end = chrome.draw_progress(line, running[0])
         elif not app.message and line.width >= _COLUMNS_FOR_HINTS:
-            hints = self._hints(True)
+            hints = self._hints(for_anywhere=True)
             end -= sum(len(binding.hint) + 2 for binding in hints)
             chrome.draw_hints(line.part(end, 0), hints, self.press)
         line.part(0, 0, end).on_click(partial(self.press, ":"))
@@ -165,7 +169,7 @@ class Console:
             return RichLine("Looking for what went wrong…", "dim")
         return self.app.verdict or RichLine("No verdict yet", "unknown") + ": w looks for one."
 
-    def _hints(self, for_anywhere: bool) -> list[Binding]:
+    def _hints(self, *, for_anywhere: bool) -> list[Binding]:
         """Those whose first key really does that here, the most useful first."""
         bindings = [
             binding
@@ -174,7 +178,10 @@ class Console:
             if binding.hint and (context == "anywhere") == for_anywhere
             if binding.action not in getattr(responder, "idle_actions", ())
         ]
-        return [b for b in bindings if next(self._actions(next(iter(b.keys))))[0] is b]
+        return [binding for binding in bindings if self._binding_of(binding.first_key) is binding]
+
+    def _binding_of(self, key: str) -> Binding:
+        return next(binding for binding, _ in self._actions(key))
 
 
 def _command_begun(letters: list[_Letter], key: str) -> tuple[str, Trail | None] | None:

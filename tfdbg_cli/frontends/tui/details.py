@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import cast
@@ -18,6 +19,7 @@ from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
+from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import RichLine, linked
 
@@ -60,13 +62,14 @@ def _figures(row: Row, width: int) -> Iterator[RichLine]:
     figures = asdict(row.summary()) | {name: row.field(name) for name in ("norm", "max_abs")}
     across = next(n for n in (6, 3, 2, 1) if n == 1 or n * (_FIGURE_WIDTH + 2) <= width + 2)
     for first in range(0, len(_FIGURES), across):
-        line = RichLine()
+        cells = []
         for name, title in list(_FIGURES.items())[first : first + across]:
             figure = figures[name]
-            style = "unknown" if figure is None else "bad" * bool(figure and name in BAD_COUNTS)
+            is_bad = name in BAD_COUNTS and figure
+            style = "unknown" if figure is None else "bad" if is_bad else None
             text = phrases.number_text(figure).rjust(_FIGURE_WIDTH - len(title) - 1)
-            line += "  " * bool(line) + RichLine(title, "dim") + " " + RichLine(text, style)
-        yield line
+            cells.append(RichLine(title, "dim") + " " + RichLine(text, style))
+        yield from flowed(cells, sys.maxsize, "  ")
 
 
 def history(session: Session, row: Row, display: Display) -> Content:
@@ -104,7 +107,9 @@ def _branches(
 ) -> Iterator[RichLine]:
     """From the row outwards. Upside down, with the other corner, it reads as a tree too."""
     found = neighbours(row) if depth < len(_MOST_NEIGHBOURS) else []
-    shown = found and found[: _MOST_NEIGHBOURS[depth]][:: -1 if corner == "┌" else 1]
+    shown = found[: _MOST_NEIGHBOURS[depth]] if found else []
+    if corner == "┌":
+        shown.reverse()
     for number, other in enumerate(shown, 1):
         is_last, facts = number == len(found), _facts(other, row)
         name = shortened(other.name, max(width - 2 - width_of(facts), 16), keep_end=True)

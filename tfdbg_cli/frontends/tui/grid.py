@@ -48,8 +48,8 @@ class Grid(Pane):
 
     @property
     def idle_actions(self) -> list[str]:
-        rank = len(self.plane.shape)
-        return ["step"] * (rank < 3) + ["turn_axis"] * (rank < 2)
+        least_ranks = {"step": 3, "turn_axis": 2}
+        return [action for action, rank in least_ranks.items() if len(self.plane.shape) < rank]
 
     def _adopt(self, view: TensorView) -> None:
         if view.shape != self.plane.shape:
@@ -66,7 +66,7 @@ class Grid(Pane):
             area.write(1, 0, self.plane.caption())
             area = area.part(0, 1)
         has_heading = view.ndim > 0 and area.height > 1
-        body = area.part(0, has_heading)
+        body = area.part(0, 1) if has_heading else area
         try:
             self._read(view, body)
         except NotReady:
@@ -276,7 +276,4 @@ def _next_hit(
 def _flat_position(shape: tuple[int, ...], index: Position) -> int:
     if len(index) != len(shape) or not all(-n <= i < n for i, n in zip(index, shape, strict=True)):
         raise UserError(f"a tensor of shape {shape} has no element {phrases.index_text(index)}")
-    position = 0
-    for i, length in zip(index, shape, strict=True):
-        position = position * length + i % length
-    return position
+    return int(np.ravel_multi_index(index, shape, mode="wrap"))

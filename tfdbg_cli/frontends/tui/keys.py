@@ -31,6 +31,10 @@ class Binding(NamedTuple):
     hint: str = ""  # For the footer, after the keys to show there.
 
     @property
+    def first_key(self) -> str:
+        return next(iter(self.keys))
+
+    @property
     def label(self) -> str:
         return " ".join(map(key_name, self.keys))
 

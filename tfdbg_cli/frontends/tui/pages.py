@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 from tfdbg_cli.commands.result import Display
 from tfdbg_cli.commands.values import Value
 from tfdbg_cli.frontends.tui.grid import Grid
-from tfdbg_cli.frontends.tui.pane import Host, Pane
+from tfdbg_cli.frontends.tui.pane import Host, Pane, clamp
 from tfdbg_cli.frontends.tui.reader import Content, Reader
 from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
 from tfdbg_cli.model.errors import UserError
@@ -66,13 +66,14 @@ class Page(ABC):
         if len(self.tabs) < 2 or area.height < 3:
             return area
         spare = (area.width - 1 - sum(map(len, self.tabs))) // len(self.tabs)
-        x = 1
+        has_numbers = spare > 2  # Each takes two columns.
+        x, gap = 1, clamp(spare - 2 if has_numbers else spare, 2)
         for number, name in enumerate(self.tabs):
             start = x
-            x = area.write(x, 0, f"{number + 1} " * (spare > 2), "dim")
+            x = area.write(x, 0, f"{number + 1} " if has_numbers else "", "dim")
             x = area.write(x, 0, name, "key underline" if name == self.tab else "")
             area.part(start, 0, x - start, 1).on_click(partial(self.turn_to, number))
-            x += 1 if spare in (1, 3) else 2 * (spare > 0)
+            x += gap
         return area.part(0, 2 if area.height >= 16 else 1)
 
 

@@ -10,6 +10,7 @@ import urwid
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.completion import Completions, complete
 from tfdbg_cli.frontends.history import PROMPT, History
+from tfdbg_cli.frontends.tui.pane import clamp
 from tfdbg_cli.frontends.tui.surface import Area, shortened, width_of
 
 _CANDIDATE_LINES = 6
@@ -118,7 +119,7 @@ class CommandPrompt(Prompt):
     def recall(self, direction: int) -> None:
         if not self._recalled:
             self._recalled, self._age = [self.text, *self._history.starting_with(self.text)], 0
-        self._age = min(max(self._age - direction, 0), len(self._recalled) - 1)
+        self._age = clamp(self._age - direction, len(self._recalled) - 1)
         self._offer = None
         self._replace(0, len(self.text), self._recalled[self._age])
 
@@ -126,14 +127,15 @@ class CommandPrompt(Prompt):
         """First as far as the candidates agree, and then each of them in turn."""
         self._recalled, end = [], self._editor.edit_pos
         if (offer := self._offer) is not None:
-            start = -1 if direction > 0 else 0
-            self._picked = ((start if self._picked is None else self._picked) + direction) % len(
-                offer.words
-            )
+            if self._picked is None:
+                self._picked = -1 if direction > 0 else 0
+            self._picked = (self._picked + direction) % len(offer.words)
             return self._replace(offer.start, end, offer.words[self._picked])
         offer = complete(self._session, self.text[:end])
         if len(offer.words) == 1:
-            return self._replace(offer.start, end, offer.words[0] + " " * offer.ends_word)
+            return self._replace(
+                offer.start, end, offer.words[0] + (" " if offer.ends_word else "")
+            )
         if offer.words:
             self._offer, self._picked = offer, None
             shared = os.path.commonprefix(offer.words)  # noqa: RUF071 - These are not paths.
@@ -156,11 +158,12 @@ class CommandPrompt(Prompt):
         frame = above.part(0, above.height - height)
         frame.clear()
         inside = frame.box("accent", least_height=3)
-        count = f" {len(words)}{'' if self._offer.is_whole else '+'} candidates "
-        frame.write(2, 0, count * (inside != frame), "bold")
+        if inside != frame:
+            count = f"{len(words)}{'' if self._offer.is_whole else '+'}"
+            frame.write(2, 0, f" {count} candidates ", "bold")
         page = max(across * inside.height, 1)
         first = (self._picked or 0) // page * page
         for number, word in enumerate(words[first : first + page]):
             y, x = divmod(number, across)
-            style = "cursor" * (first + number == self._picked)
+            style = "cursor" if first + number == self._picked else ""
             inside.write(1 + x * width, y, shortened(word, width - 2, keep_end=True), style)

@@ -169,7 +169,7 @@ class Reader(Pane):
 
     @property
     def idle_actions(self) -> list[str]:
-        return ["follow"] * (self._chosen is None)
+        return ["follow"] if self._chosen is None else []
 
     def follow(self) -> None:
         if self._chosen is not None:

@@ -157,7 +157,7 @@ class SideBySide(Page):
 
     @property
     def idle_actions(self) -> Collection[str]:
-        return ["step"] * (self.tab == _REPORT)
+        return ["step"] if self.tab == _REPORT else []
 
     def grid(self) -> Grid:
         if not isinstance(grid := self.tabs[_VALUES], Grid):

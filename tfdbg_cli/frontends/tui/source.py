@@ -69,8 +69,8 @@ def _coloured_lines(part: Part, path: str) -> list[RichLine] | None:
     for _, token, piece in PythonLexer().get_tokens_unprocessed(text):
         progress.checkpoint()
         style = next((_STYLES[kind] for kind in token.split()[::-1] if kind in _STYLES), None)
-        for is_new_line, stretch in enumerate(piece.split("\n")):
-            if is_new_line:
+        for breaks, stretch in enumerate(piece.split("\n")):
+            if breaks:
                 number, column = number + 1, 0
             if style and stretch:
                 lines[number].font_attr_segs.append((column, column + len(stretch), style))

@@ -78,7 +78,7 @@ class Area(NamedTuple):
             if x >= self.width:
                 break
             link = link_of(attr)
-            names = [*styles_of(attr), *["link"] * (link is not None), style]
+            names = [*styles_of(attr), "" if link is None else "link", style]
             start, x = x, self._write_run(x, y, piece, " ".join(filter(None, names)))
             if link is not None:
                 self.part(start, y, x - start, 1).on_click(link.content)
@@ -162,4 +162,5 @@ def shortened(text: str, width: int, *, keep_end: bool = False) -> str:
         return ""
     if keep_end:
         return "…" + "".join(cells[len(cells) - width + 1 :])
-    return "".join(cells[: width - 1 - (cells[width - 1] == _SECOND_HALF)]) + "…"
+    cuts_wide_character = cells[width - 1] == _SECOND_HALF
+    return "".join(cells[: width - 2 if cuts_wide_character else width - 1]) + "…"

@@ -26,6 +26,7 @@ from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import RichLine
 
 _WAITING = "…"
+_LARGE_BYTES = 1 << 24
 
 
 class RowList(Pane):
@@ -114,14 +115,16 @@ class Timeline(RowList):
         widths = self.selection.columns_in(area.width - 2)
         window = self.selection.rows[lines.start : lines.stop]
         is_ready = self._measure(window, [column for column in widths if column in fields.NEEDS])
-        body, x = area.part(0, area.height > 1), 1
+        has_heading, x = area.height > 1, 1
+        body = area.part(0, 1) if has_heading else area
         for column, width in widths.items():
             is_number = is_numeric(column)
-            if area.height > 1:
+            if has_heading:
                 self._draw_title(area.part(x, 0, width + 1, 1), column, width, is_number)
             for y, (text, style) in enumerate(_cells(window, column, is_ready)):
                 text = shortened(text, width, keep_end=column in ("name", "run"))
-                body.write(x + is_number * (width - width_of(text)), y, text, style)
+                indent = width - width_of(text) if is_number else 0
+                body.write(x + indent, y, text, style)
             x += width + GAP
         for y, number in enumerate(lines):
             self._finish_line(body.part(0, y, height=1), number, has_focus)
@@ -140,7 +143,8 @@ class Timeline(RowList):
         title = title_of(column)
         if is_current := sort_field(request.sort_by) == sort_field(column):
             title += "↓" if request.reverse else "↑"
-        area.write(is_number * (width - len(title)), 0, title, "key" if is_current else "accent")
+        indent = width - len(title) if is_number else 0
+        area.write(indent, 0, title, "key" if is_current else "accent")
         area.on_click(f"sort {column}")
 
     def next_bad(self, direction: int) -> None:
@@ -183,7 +187,8 @@ def _cells(window: Rows, column: str, is_ready: Array) -> list[tuple[str, str]]:
         return [(text, style) for text in cell_texts(window, column)]
     ready = window[is_ready]
     styles = [
-        phrases.HEALTH_STYLES[health] * (column == "health") for health in ready.values("health")
+        phrases.HEALTH_STYLES[health] if column == "health" else ""
+        for health in ready.values("health")
     ]
     known = zip(cell_texts(ready, column), styles, strict=True)
     return [next(known) if is_known else (_WAITING, "dim") for is_known in is_ready]
@@ -191,7 +196,7 @@ def _cells(window: Rows, column: str, is_ready: Array) -> list[tuple[str, str]]:
 
 def _measure_small_first(rows: Rows, columns: list[str]) -> None:
     """So that one huge value does not hold up the others."""
-    is_large = rows.column("length") > 1 << 24
+    is_large = rows.column("length") > _LARGE_BYTES
     rows[~is_large].measure(*columns)
     for place in np.flatnonzero(is_large):
         rows[place : place + 1].measure(*columns)

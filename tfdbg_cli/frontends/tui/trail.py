@@ -27,9 +27,12 @@ class Trail(NamedTuple):
         return self._replace(behind=(*self.behind[-_MOST_KEPT:], self.page.snapshot()), ahead=())
 
     def travelled(self, direction: int) -> Trail:
-        behind, ahead = (self.behind, self.ahead)[::direction]
-        if not ahead:
-            raise UserError(f"this is the {'last' if direction > 0 else 'first'} screen")
-        page = ahead[-1].snapshot()
-        behind, ahead = ((*behind, self.page), ahead[:-1])[::direction]
-        return self._replace(behind=behind, ahead=ahead).showing(page)
+        if direction > 0:
+            if not self.ahead:
+                raise UserError("this is the last screen")
+            page, behind, ahead = self.ahead[-1], (*self.behind, self.page), self.ahead[:-1]
+        else:
+            if not self.behind:
+                raise UserError("this is the first screen")
+            page, behind, ahead = self.behind[-1], self.behind[:-1], (*self.ahead, self.page)
+        return self._replace(behind=behind, ahead=ahead).showing(page.snapshot())

@@ -158,17 +158,17 @@ class Tree(RowList):
         health_at = area.width - min(_HEALTH_WIDTH, area.width // 4)
         counts = area.part(0, 0, health_at - 2)
         names_end = counts.width - max(len(f"{len(self.selection.rows):,}"), len("rows")) - 1
-        if first := int(bool(lines) and area.height > 1):
+        has_heading = bool(lines) and area.height > 1
+        if has_heading:
             area.write(2, 0, "scope", "accent")
             counts.write_right(0, "rows", "accent")
             area.write(health_at, 0, "health", "accent")
-        for y, number in enumerate(lines, first):
+        for y, number in enumerate(lines, 1 if has_heading else 0):
             node = self._nodes[number]
             x = 2 * len(node.ancestors)
             sign = ("- " if node in self._open else "+ ") if node.children else "  "
-            area.write(
-                x, y, shortened(sign + node.label, names_end - x), "bold" * bool(node.children)
-            )
+            label = shortened(sign + node.label, names_end - x)
+            area.write(x, y, label, "bold" if node.children else "")
             counts.write_right(y, f"{node.total:,}", "dim")
             area.write(health_at, y, node.health())
             self._finish_line(area.part(0, y, height=1), number, has_focus)

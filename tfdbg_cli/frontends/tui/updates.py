@@ -60,7 +60,7 @@ class Updates:
                 break
         chosen = query.run(dump)
         root = grow(chosen.rows) if wants_tree else None
-        return _Update(dump, chosen, root, chrome.describe(dump), Verdict.on(dump, True))
+        return _Update(dump, chosen, root, chrome.describe(dump), Verdict.on(dump, is_growing=True))
 
     def _show(self, update: _Update) -> None:
         app, home = self._app, self._app.home

@@ -26,7 +26,8 @@ def wrapped(line: RichLine, width: int) -> list[RichLine]:
         space = text[start : start + fits + 1].rfind(" ", fits // 2)
         end = start + (space if space > 0 else fits)
         pieces.append(indent + _piece(line, start, end))
-        start, indent = end + (space > 0), " " * (label.end() if label else 0)
+        start = end + 1 if space > 0 else end
+        indent = " " * label.end() if label else ""
     return [*pieces, indent + _piece(line, start, len(text))]
 
 

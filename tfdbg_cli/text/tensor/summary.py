@@ -58,10 +58,8 @@ def _rounded(value: float | None, name: str, dtype: np.dtype[Any]) -> object:
         return int(value) if is_element and float(value).is_integer() else value
     if np.issubdtype(dtype, np.inexact):
         dtype = np.finfo(dtype).dtype
-    elif not is_element:
-        dtype = np.dtype(
-            np.float32
-        )  # A mean of bfloat16 or float8 would be too coarse in its type.
+    elif not is_element:  # A mean of bfloat16 or float8 would be too coarse in its type.
+        dtype = np.dtype(np.float32)
     with np.errstate(over="ignore"):
         rounded = dtype.type(value)
     return rounded if dtype.itemsize < 8 and np.isfinite(rounded) else value
