@@ -6,8 +6,11 @@ import os
 import re
 
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]{1,30}://"
-# A secret key may hold slashes. In Azure's container@account, nothing is secret.
-_LOGIN = r"(?:[^\s/:@]*:(?!\d+/)\S*?|(?<!abfs://)(?<!abfss://)(?<!az://)[^\s/]*)@(?![^\s/]*@)"
+# A secret key may hold slashes, so only S3, which has no ports, is sure of what a colon means. In
+# Azure's container@account, nothing is secret.
+_WITH_PASSWORD = r"(?:(?<=s3://)[^\s/:@]*:|[^\s/:@]*:(?!\d+/))\S*?"
+_NAME_ALONE = r"(?<!abfs://)(?<!abfss://)(?<!az://)[^\s/]*"
+_LOGIN = rf"(?:{_WITH_PASSWORD}|{_NAME_ALONE})@(?![^\s/]*@)"
 
 
 def is_url(path: str) -> bool:

@@ -13,7 +13,8 @@ from tfdbg_cli.store import remote
 
 _LEAST, _MOST, _TAIL = 1 << 14, 1 << 22, 1 << 12  # Bytes to ask for.
 _MOST_KEPT = 1 << 25  # Bytes.
-_STRETCHES_PER_FILE, _FILES_AT_ONCE = 3, 128
+_STRETCHES_PER_FILE = 64  # Many threads may be reading one.
+_FILES_AT_ONCE = 128
 
 
 class _Stretch(NamedTuple):
@@ -65,10 +66,11 @@ class ReadAhead:
         """Formats keep what describes their values at the start, or at the very end."""
         url, size = file
         with contextlib.suppress(FileNotFoundError):  # It is for its reader to report.
-            if size > 0:
+            if size >= 2 * _LEAST:
                 self._fetch(url, 0, _LEAST)
-            if size > _LEAST:
                 self._fetch(url, size - _TAIL, 2 * _TAIL)
+            elif size > 0:
+                self._fetch(url, 0, 2 * _LEAST)
 
     def _fetch(self, url: str, offset: int, length: int, used: _Stretch | None = None) -> bytes:
         data = remote.fetch(url, offset, length)

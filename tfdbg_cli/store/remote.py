@@ -104,7 +104,9 @@ def _explain(error: Exception, url: str, login: str) -> str:
     for secret in filter(None, (*login.split(":", 1), *unquote(login).split(":", 1))):
         reason = reason.replace(secret, "...")
     reason = reason[:_LONGEST_REASON] or type(error).__name__
-    if isinstance(error, ImportError) and (scheme in _S3 + _GCS or (error.name or "").startswith("fsspec")):
+    if isinstance(error, ImportError) and (
+        scheme in _S3 + _GCS or (error.name or "").startswith("fsspec")
+    ):
         return "reading a URL needs an extra: pip install 'tfdbg-cli[remote]'"
     is_denied = isinstance(error, PermissionError) or any(
         sign in f"{type(error).__name__} {reason}".lower()

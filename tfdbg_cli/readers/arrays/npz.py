@@ -36,6 +36,7 @@ _LOCAL_HEADER = struct.Struct("<4s4xH4xIIIHH")
 _LOCAL_MAGIC = b"PK\3\4"
 _ZIP64_SIZES = struct.Struct("<4xQQ")  # The extra field that NumPy gives every member.
 _METHODS = 1 << 16  # A piece is a compression method, plus a multiple that gives any unchecked CRC.
+_LEAD = 12  # The bytes of a .npy header that say how long it is.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
 
 _Read = Callable[[int, int], bytes]  # (start, count) -> those bytes of a member
@@ -197,7 +198,9 @@ def _reader(stream: IO[bytes]) -> _Read:
 
 
 def _view(read: _Read, size: int) -> tuple[Header, TensorView]:
-    header = read_header(read(0, LONGEST_HEADER), size)
+    lead = read(0, _LEAD)
+    rest = read(_LEAD, min(int.from_bytes(lead[8:10], "little"), LONGEST_HEADER))
+    header = read_header(lead + rest, size)
 
     def read_elements(start: int, count: int) -> Array:
         progress.checkpoint()
