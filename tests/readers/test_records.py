@@ -21,7 +21,8 @@ payloads = st.lists(
 def read(data):
     """The start and payload of each sound record, and the damage. Both readers must agree."""
     plain_damage, damage = [], []
-    with tempfile.NamedTemporaryFile() as file, mock.patch.object(records, "_BLOCK_BYTES", 1 << 14):
+    small = {"_BLOCK_BYTES": 1 << 14, "_LANE_BYTES": 256, "_LEAST_LANES": 2}
+    with tempfile.NamedTemporaryFile() as file, mock.patch.multiple(records, **small):
         file.write(data)
         file.flush()
         plain = records.read_records(file.name, len(data), plain_damage.append)
@@ -58,6 +59,18 @@ def test_a_changed_byte_costs_its_record_and_is_placed(payloads, data, bits):
     start, payload = data.draw(st.sampled_from(sound))
     changed[start + data.draw(st.integers(0, 11) | st.integers(0, len(payload) + 15))] ^= bits
     assert read(changed) == ([record for record in sound if record[0] != start], [start])
+
+
+@given(st.integers(300, 1500), st.integers(0, 60), st.integers(0, 11))
+def test_long_runs_with_records_inside_a_payload_or_a_damaged_header(at, nested, byte):
+    payloads = [bytes([number % 251]) * (number % 3) for number in range(1501)]
+    payloads[at] = framed(b"a") * nested
+    data = bytearray(b"".join(map(framed, payloads)))
+    sound = records_in(bytes(data))
+    assert read(data) == (sound, [])
+    start, _ = sound.pop(at - 1)
+    data[start + byte] ^= 1
+    assert read(data) == (sound, [start])
 
 
 def test_the_same_change_in_two_records_does_not_cancel_out():

@@ -14,6 +14,7 @@ from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.tensorflow.schema import parse
 from tfdbg_cli.readers.tensorflow.tensors import decode
 from tfdbg_cli.readers.v2.events import EventReader
+from tfdbg_cli.readers.v2.templates import _models
 
 CONCISE_HEALTH, FULL_TENSOR = 3, 7
 
@@ -90,3 +91,11 @@ def test_real_records(case, mode):
     for style, pattern, kind in (("function", "*traces", "trace"), ("eager", "*on", "execution")):
         path = only(pattern, case(f"v2_{style}_{mode}").dump)
         assert list(by_templates(path, kind)) == list(by_protobuf(path, kind)) != []
+
+
+def test_rows_whose_hashes_collide_keep_their_own_models():
+    words = np.random.default_rng(0).integers(0, 100, (50_000, 2), np.uint64)
+    models = _models(words)
+    assert (words[models] == words).all()
+    assert (models[models] == models).all()
+    assert len(set(models.tolist())) < len(words) / 2

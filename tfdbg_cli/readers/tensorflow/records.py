@@ -23,6 +23,9 @@ BAD_CHECKSUM = "a record fails its checksum and was skipped"
 
 _BLOCK_BYTES = 4 << 20
 _FIRST_READ = 1 << 12
+# With fewer lanes or longer records than these, NumPy is slower than a plain loop.
+_LANE_BYTES, _LEAST_LANES, _LONGEST_USUAL = 1 << 14, 100, 512
+_USUAL_SHARE = 64  # A length is usual if one record in so many has it.
 _NONE = np.empty(0, np.int64), np.empty(0, np.int64)
 _MASK_DELTA = 0xA282EAD8
 _HEADER = struct.Struct("<QI")
@@ -120,10 +123,10 @@ class _Stretch(NamedTuple):
 
 def _stretches(path: str, size: int, report: Report, start: int = 0) -> Iterator[_Stretch | Bulky]:
     # Reads start small and grow, so that a file of bulky records is hardly read here at all.
-    position, wanted = start, _FIRST_READ
+    position, wanted, lengths = start, _FIRST_READ, _NONE[1]
     while position < size:
         block = read_bytes(path, position, min(wanted, size - position))
-        starts, lengths = _NONE if (_sound_length(block) or 0) > BULKY else _walk(block)
+        starts, lengths = _NONE if (_sound_length(block) or 0) > BULKY else _walk(block, lengths)
         if len(starts):
             yield _Stretch(position, block, starts, lengths)
             used = int(starts[-1] + lengths[-1]) + HEADER + TRAILER
@@ -147,18 +150,19 @@ def _stretches(path: str, size: int, report: Report, start: int = 0) -> Iterator
             return
 
 
-def _walk(block: bytes) -> tuple[Array, Array]:
+def _walk(block: bytes, usual: Array) -> tuple[Array, Array]:
     """The leading records that are whole, not bulky, and have sound headers."""
-    read_length, starts, position = struct.Struct("<I").unpack_from, [], 0
+    leading = _leading_starts(block, usual)
+    read_length, starts, position = struct.Struct("<I").unpack_from, [], int(leading[-1])
     last = len(block) - HEADER - TRAILER
-    while position <= last:  # The hottest loop in the program: the checks come after it.
+    while position <= last:
         starts.append(position)
         position += read_length(block, position)[0] + 16
     if position > len(block) and starts:
         starts.pop()
-    if not starts:
+    found = np.concatenate([leading[:-1], np.array(starts, np.int64)])
+    if not len(found):
         return _NONE
-    found = np.fromiter(starts, np.int64, len(starts))
     length, high, checksum = _rows(block, found, HEADER).view("<u4").T
     sound = (length <= BULKY) & (high == 0)
     counts = np.bincount(length * sound)
@@ -167,6 +171,31 @@ def _walk(block: bytes) -> tuple[Array, Array]:
     sound &= checksum == expected[length * sound]
     count = len(found) if sound.all() else sound.argmin()
     return found[:count], length[:count].astype(np.int64)
+
+
+def _leading_starts(block: bytes, usual: Array) -> Array:
+    """The starts of most of a long block's records, found along many lanes at once.
+
+    Each lane sets out from a header that was common among the `usual` lengths. A payload could
+    hold such bytes too, so starts count only for as long as each leads to the next.
+    """
+    counts = np.bincount(usual[usual <= _LONGEST_USUAL])
+    common = np.flatnonzero(counts * _USUAL_SHARE > len(usual)).tolist()
+    if len(block) < _LEAST_LANES * _LANE_BYTES or 2 * counts[common].sum() <= len(usual):
+        return np.zeros(1, np.int64)
+    headers = (re.escape(_HEADER.pack(length, _header_checksum(length))) for length in common)
+    search, entries = re.compile(b"|".join(headers)).search, [0]
+    while match := search(block, entries[-1] + _LANE_BYTES):
+        entries.append(match.start())
+    lengths: Array = np.ndarray(len(block) - 3, "<u4", block, strides=(1,))
+    framing = np.int64(HEADER + TRAILER)
+    trail, goals = [np.array(entries[:-1], np.int64)], np.array(entries[1:], np.int64)
+    while len(trail) < _LANE_BYTES // HEADER and (trail[-1] < goals).any():
+        trail.append(np.minimum(trail[-1] + lengths[trail[-1]] + framing, goals))
+    lanes = np.array(trail).T
+    found = np.append(lanes[lanes < goals[:, np.newaxis]], entries[-1])
+    is_led_to = found[:-1] + lengths[found[:-1]] + framing == found[1:]
+    return found if is_led_to.all() else found[: is_led_to.argmin() + 1]
 
 
 def _rows(block: bytes, starts: Array, width: int) -> Array:

@@ -51,6 +51,20 @@ class Carving(NamedTuple):
     layout: list[int]
 
 
+_Pieces = list[bytes | slice]
+
+
+class Stencil(NamedTuple):
+    """Carves every message that has one layout, without reading its fields again."""
+
+    pieces: _Pieces  # Of the remainder: new bytes, and spans of the message.
+    cuts: list[Cut]
+    layout: list[int]
+
+    def remainder_of(self, data: Sliceable) -> bytes:
+        return b"".join([p if isinstance(p, bytes) else data[p] for p in self.pieces])
+
+
 def read_varint(data: bytes, position: int = 0) -> tuple[int, int]:
     """A number, and the position after it."""
     value = 0
@@ -84,25 +98,32 @@ def fields(data: Sliceable, start: int, stop: int) -> Iterator[Field]:
 
 
 def carve(data: Sliceable, plan: Plan) -> Carving:
+    stencil = stencil_of(data, plan)
+    return Carving(stencil.remainder_of(data), stencil.cuts, stencil.layout)
+
+
+def stencil_of(data: Sliceable, plan: Plan) -> Stencil:
     cuts: list[Cut] = []
     layout: list[int] = []
 
-    def keep(start: int, stop: int, plan: Plan, path: tuple[int, ...], owner: int) -> bytes:
-        kept, seen = [], dict[int, int]()
+    def keep(start: int, stop: int, plan: Plan, path: tuple[int, ...], owner: int) -> _Pieces:
+        kept: _Pieces = []
+        seen = dict[int, int]()
         for number, head, begin, end in fields(data, start, stop):
             rule = plan.get(number)
             layout.extend(range(head, end if rule is Rule.PIN else begin))
             if rule is Rule.CUT:
                 cuts.append(Cut((*path, number), owner, begin, end))
-            elif isinstance(rule, Mapping):
+            elif rule is None or rule is Rule.PIN:
+                kept.append(slice(head, end))
+            else:
                 seen[number] = seen.get(number, -1) + 1
                 inner = keep(begin, end, rule, (*path, number), owner + seen[number])
-                kept += [field_head(number, len(inner)), inner]
-            else:
-                kept.append(data[head:end])
-        return b"".join(kept)
+                length = sum(len(p) if isinstance(p, bytes) else p.stop - p.start for p in inner)
+                kept += [field_head(number, length), *inner]
+        return kept
 
-    return Carving(keep(0, len(data), plan, (), 0), cuts, layout)
+    return Stencil(keep(0, len(data), plan, (), 0), cuts, layout)
 
 
 def field_head(number: int, length: int) -> bytes:

@@ -6,6 +6,7 @@ of a whole matrix of records as columns. What remains is the op's template, whic
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.readers.tensorflow.records import HEADER, Batch, Damage, Report
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, carve
+from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, Stencil, stencil_of
 
 UNPARSABLE = -1
+_LAYOUTS_KEPT = 16  # For each length of record.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, with evenly mixed bits: its powers hash a row.
 
 
 class Group(NamedTuple):
@@ -30,12 +33,19 @@ class Group(NamedTuple):
     field: Callable[[Cut], Array]  # A row of bytes per record.
 
 
+class _Layout(NamedTuple):
+    stencil: Stencil
+    positions: Array
+    frame: Array  # The bytes at those positions.
+    templates: dict[bytes, int]  # By what lies between the cuts.
+
+
 class Templates:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.events: list[Message] = []
         self._by_remainder: dict[bytes, int] = {}
-        self._by_layout: dict[tuple[int, bytes], dict[bytes, int]] = {}
+        self._layouts = defaultdict[int, deque[_Layout]](lambda: deque(maxlen=_LAYOUTS_KEPT))
 
     def number(self, remainder: bytes) -> int:
         if remainder not in self._by_remainder:
@@ -47,57 +57,82 @@ class Templates:
         offsets, payloads = batch
         while len(offsets):
             try:
-                _, cuts, layout = carve(payloads[0].tobytes(), self.plan)
+                layout = self._layout_of(payloads[0])
             except DamageError as error:
                 report(Damage(int(offsets[0]) - HEADER, f"{error}; the record was skipped", True))
                 offsets, payloads = offsets[1:], payloads[1:]
                 continue
-            frames = payloads[:, layout]
-            alike = frames == frames[0]
+            alike = payloads[:, layout.positions] == layout.frame
             if alike.all():
-                yield from self._group(offsets, payloads, cuts, frames[0].tobytes(), report)
+                yield from self._group(offsets, payloads, layout, report)
                 return
             alike = alike.all(axis=1)
-            yield from self._group(
-                offsets[alike], payloads[alike], cuts, frames[0].tobytes(), report
-            )
+            yield from self._group(offsets[alike], payloads[alike], layout, report)
             offsets, payloads = offsets[~alike], payloads[~alike]
 
+    def _layout_of(self, payload: Array) -> _Layout:
+        recent = self._layouts[len(payload)]
+        for layout in recent:
+            if payload[layout.positions].tobytes() == layout.frame.tobytes():
+                return layout
+        stencil = stencil_of(payload.tobytes(), self.plan)
+        positions = np.array(stencil.layout, np.intp)
+        recent.append(_Layout(stencil, positions, payload[positions], {}))
+        return recent[-1]
+
     def _group(
-        self, offsets: Array, payloads: Array, cuts: list[Cut], frame: bytes, report: Report
+        self, offsets: Array, payloads: Array, layout: _Layout, report: Report
     ) -> Iterator[Group]:
-        count, length = payloads.shape
-        known = self._by_layout.setdefault((length, frame), {})
-        keys = _uncut_bytes(payloads, cuts)
+        cuts, known = layout.stencil.cuts, layout.templates
+        words = _uncut_words(payloads, cuts)
+        models = _models(words)
+        rows = np.flatnonzero(models == np.arange(len(models)))
+        keys: list[bytes] = words[rows].view(f"V{words[0].nbytes}")[:, 0].tolist()
+        templates = np.empty(len(models), np.int32)
         try:
-            templates = np.fromiter(map(known.__getitem__, keys), np.int32, count)
+            templates[rows] = np.fromiter(map(known.__getitem__, keys), np.int32, len(keys))
         except KeyError:
-            for key, row in dict(zip(keys, range(count), strict=True)).items():
+            for key, row in zip(keys, rows.tolist(), strict=True):
                 if key not in known:
-                    known[key] = self._learn(payloads[row].tobytes())
-            templates = np.fromiter(map(known.__getitem__, keys), np.int32, count)
+                    known[key] = self._learn(layout.stencil.remainder_of(payloads[row].tobytes()))
+                templates[row] = known[key]
+        templates = templates[models]
         if (broken := templates == UNPARSABLE).any():
             for offset in offsets[broken].tolist():
                 report(Damage(offset - HEADER, "not a valid record; it was skipped", True))
             offsets, payloads, templates = offsets[~broken], payloads[~broken], templates[~broken]
         if len(offsets):
+            length = payloads.shape[1]
             yield Group(offsets, length, templates, cuts, lambda c: payloads[:, c.start : c.stop])
 
-    def _learn(self, payload: bytes) -> int:
+    def _learn(self, remainder: bytes) -> int:
         try:
-            return self.number(carve(payload, self.plan).remainder)
+            return self.number(remainder)
         except DamageError:
             return UNPARSABLE
 
 
-def _uncut_bytes(payloads: Array, cuts: list[Cut]) -> list[bytes]:
+def _uncut_words(payloads: Array, cuts: list[Cut]) -> Array:
+    """What lies between the cuts, padded to a row of 64-bit words."""
     starts = [0, *(cut.stop for cut in cuts)]
     stops = [*(cut.start for cut in cuts), payloads.shape[1]]
-    kept = np.concatenate([payloads[:, a:b] for a, b in zip(starts, stops, strict=True)], axis=1)
-    if not kept.size:
-        return [b""] * len(kept)
-    keys: list[bytes] = np.ascontiguousarray(kept).view(f"V{kept.shape[1]}")[:, 0].tolist()
-    return keys
+    kept = [payloads[:, a:b] for a, b in zip(starts, stops, strict=True)]
+    width = sum(stops) - sum(starts)
+    words = np.zeros((len(payloads), width // 8 + 1), np.uint64)
+    np.concatenate(kept, axis=1, out=words.view(np.uint8)[:, :width])
+    return words
+
+
+def _models(words: Array) -> Array:
+    """For each row, an equal row that is its own model. Most equal rows share one."""
+    rows, width = np.arange(len(words)), words.shape[1]
+    slots = (words @ np.full(width, _MIXER).cumprod() >> np.uint64(48)).view(np.int64)
+    holders = np.empty(1 << 16, np.intp)
+    holders[slots] = rows
+    models = holders[slots]
+    collided = np.flatnonzero(words != words.take(models, axis=0)) // width
+    models[collided] = collided
+    return np.asarray(models)
 
 
 def unpack_varints(packed: Array) -> tuple[Array, Array]:
