@@ -121,6 +121,7 @@ def late():
 
 
 CASES = {
+    "unrecorded": train,
     "healthy": train,
     "bad_batch": lambda: train(spoil_batch),
     "log_of_zero": lambda: train(spoil_weights, bucket_cap_mb=1e-5),
@@ -139,7 +140,7 @@ if __name__ == "__main__":
     for name in names or CASES:
         torch.manual_seed(dist.get_rank())
         recording = tfdbg_cli.record(f"{folder}/{name}", quiet=True)
-        with contextlib.nullcontext() if folder == "-" else recording:
+        with contextlib.nullcontext() if folder == "-" or name == "unrecorded" else recording:
             result = CASES[name]()
         if dist.get_rank() == 0:
             print(name, None if result is None else result.tolist(), flush=True)

@@ -24,6 +24,7 @@ class Absence(NamedTuple):
     reason: str
     missing: int  # Rows that hold nothing, for this reason.
     listed: int  # All its rows. With none, only the graph knows of it.
+    ranks: tuple[int, ...] = ()
 
 
 def absences(dump: Dump, name: str | None = None) -> list[Absence]:
@@ -39,6 +40,8 @@ def absences(dump: Dump, name: str | None = None) -> list[Absence]:
                 found = found._replace(
                     missing=old.missing + found.missing, listed=old.listed + found.listed
                 )
+            if part.rank is not None:
+                found = found._replace(ranks=(*(old.ranks if old else ()), part.rank))
             merged[found.name, found.reason] = found
     return list(merged.values())
 

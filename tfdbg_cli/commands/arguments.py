@@ -83,7 +83,9 @@ def as_typed(options: Mapping[str, object]) -> list[str]:
             if value is True:
                 words.append(option)
             elif value is not None and value is not False:
-                words += [option, _value_text(value)]
+                text = _value_text(value)
+                could_be_option = option.startswith("--") and text.startswith("-")
+                words += [f"{option}={text}"] if could_be_option else [option, text]
     return words
 
 
@@ -123,7 +125,8 @@ class Pick(NamedTuple):
 
 def only_row(rows: Rows, name: str) -> Row:
     if len(rows) > 1:
-        raise UserError(f"{name} has {len(rows)} dumps; pick one with -n or --step")
+        ways = "-n or --step" if rows[0].rank == rows[-1].rank else "-n, or --step and --rank"
+        raise UserError(f"{name} has {len(rows)} dumps; pick one with {ways}")
     return rows[0]
 
 

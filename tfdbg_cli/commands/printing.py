@@ -149,8 +149,9 @@ class Choices(Result):
 
     def document(self, display: Display) -> Document:
         head = [f'Tensor "{self.reference.name}" generated {len(self.rows)} dumps:']
-        foot = ["", "Pick one with -n NUMBER, --step N or --iteration N."]
         columns = places(self.rows)
+        by_rank = " --rank N," if "rank" in columns else ""
+        foot = ["", f"Pick one with -n NUMBER,{by_rank} --step N or --iteration N."]
         body = Lazy(len(self.rows), lambda begin, end: text_of(self._lines(begin, end, columns)))
         return Stack(text_of(head), body, text_of(foot))
 

@@ -47,7 +47,9 @@ def is_numeric(column: str) -> bool:
 
 def cell_texts(rows: Rows, column: str) -> list[str]:
     if column == "health":
-        return list(map(phrases.health_text, *map(rows.values, ("health", *BAD_COUNTS))))
+        states = list(zip(*map(rows.values, ("health", *BAD_COUNTS)), strict=True))
+        worded = {state: phrases.health_text(*state) for state in set(states)}
+        return list(map(worded.__getitem__, states))
     if column == "time":
         starts = [part.start_time for part in rows.parts if part.start_time is not None]
         start = min(starts, default=0)
@@ -105,6 +107,8 @@ def row_table(
     heading_attr: Callable[[str], FontAttr] = lambda column: "bold",
     widths: Mapping[str, int] | None = None,
 ) -> Table:
+    if widths is None:
+        rows.load(*columns)
     headings = [
         Heading(
             TITLES.get(column, column),

@@ -18,6 +18,7 @@ from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.suggest import did_you_mean
 from tfdbg_cli.model.table import Stored
@@ -34,12 +35,14 @@ _FIRST_FEW = 10  # Names under each reason.
 @click.option("-n", "--node_name_filter", type=Regex(), help="Only names that start like this.")
 @click.option("-t", "--op_type_filter", type=Regex(), help="Only op types that start like this.")
 @click.option("-a", "--all", "show_all", is_flag=True, help="Every name under each reason.")
+@click.option("--rank", type=int, help="Only this worker.")
 def skipped(
     session: Session,
     name: str | None,
     node_name_filter: re.Pattern[str] | None,
     op_type_filter: re.Pattern[str] | None,
     show_all: bool,
+    rank: int | None,
 ) -> Result:
     """Say why tensors have no value, and how to record them.
 
@@ -49,6 +52,7 @@ def skipped(
     dump = session.dump
     if name is not None and name.startswith("@"):
         name = dump[name].name
+    dump = dump.on_rank(rank)
     found = absences(dump, name)
     held = [] if name is None else _held(dump, name)
     if name is not None and not (found or held):
@@ -60,7 +64,7 @@ def skipped(
         if (not node_name_filter or name_matches(node_name_filter, one.name))
         and (not op_type_filter or op_type_filter.match(one.op_type or ""))
     ]
-    filters = as_typed({"-n": node_name_filter, "-t": op_type_filter})
+    filters = as_typed({"-n": node_name_filter, "-t": op_type_filter, "--rank": rank})
     return Skipped(found, held, show_all or name is not None, filters)
 
 
@@ -117,7 +121,8 @@ class Skipped(Result):
         for one in shown:
             line = "  " + linked(one.name, lexer.join("ni", one.name), "bold")
             times = f", {one.missing:,} of {one.listed:,} times" if one.missing < one.listed else ""
-            lines.append(line + RichLine(f"  {one.op_type or '?'}{times}", "dim"))
+            where = f", on {ranks_phrase(one.ranks)}" if one.ranks else ""
+            lines.append(line + RichLine(f"  {one.op_type or '?'}{times}{where}", "dim"))
         if len(shown) < len(group):
             more = f"  and {len(group) - len(shown):,} more; -a lists them"
             lines.append(linked(more, lexer.join("skipped", "-a", *self.filters), "dim"))

@@ -37,14 +37,16 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("-p", "--path_filter", type=Regex(), help="Files whose paths hold a match.")
 @click.option("-n", "--node_name_filter", type=Regex(), help="Count only ops whose names match.")
 @click.option("-a", "--all", "show_all", is_flag=True, help="Unfold the framework's files.")
+@click.option("--rank", type=int, help="Only this worker.")
 def list_source(
     session: Session,
     path_filter: re.Pattern[str] | None,
     node_name_filter: re.Pattern[str] | None,
     show_all: bool,
+    rank: int | None,
 ) -> Result:
     """List the source files that made ops, and their worst health."""
-    dump = session.dump
+    dump = session.dump.on_rank(rank)
     paths = source_paths(dump.parts)
     if not paths:
         return _no_source(dump, "files")
@@ -54,7 +56,7 @@ def list_source(
         lines = _matching(made[path], node_name_filter) if node_name_filter else made[path]
         if lines:
             files[path] = lines
-    unfold = lexer.join("ls", "-a", *as_typed({"-n": node_name_filter}))
+    unfold = lexer.join("ls", "-a", *as_typed({"-n": node_name_filter, "--rank": rank}))
     return SourceFiles(files, None if show_all or path_filter else unfold)
 
 

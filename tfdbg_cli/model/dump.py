@@ -12,6 +12,7 @@ from tfdbg_cli.model.fields import IDS_PER_PART
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
+from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.suggest import did_you_mean
 
@@ -64,6 +65,15 @@ class Dump:
             return Rows(self.parts, np.arange(sum(len(part.table) for part in self.parts)))
         listed = [np.flatnonzero(part.table["hidden"] == 0) for part in self.parts]
         return Rows.of(self.parts, listed)
+
+    def on_rank(self, rank: int | None) -> Dump:
+        """Only one worker's parts, or with None all. Look up an `@ID` in the whole."""
+        parts = [part for part in self.parts if rank in (None, part.rank)]
+        if not parts:
+            known = [part.rank for part in self.parts if part.rank is not None]
+            has = ranks_phrase(known) if known else "none"
+            raise UserError(f"the dump has no rank {rank}; it has {has}")
+        return self if rank is None else Dump(self.path, parts)
 
     def find(
         self,

@@ -17,8 +17,11 @@ from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import BAD_COUNTS, MOMENTS, SIGN_COUNTS, Summary
 from tfdbg_cli.model.table import EXCERPT_EDGE, UNKNOWN, Depth, Stored
 from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.workers import Load
 
 Value = TypeVar("Value")
+
+_SECONDS_TO_LOAD_A_ROW = 2e-8
 
 RECORD_FIELDS = (
     *("id", "name", "op_type", "dtype", "shape", "size", "run", "rank", "device", "step"),
@@ -194,6 +197,18 @@ class Rows(Sequence[Row]):
         for depth in _deepest_need(names):
             for part, _, rows in self.by_part():
                 part.measure(rows, depth)
+
+    def load(self, *names: str) -> None:
+        """Bring in the columns behind these fields, for many parts at once. It measures nothing."""
+
+        def touch(part: Part) -> None:
+            for name in (*names, *BAD_COUNTS) if "health" in names else names:
+                fields.values(part, name, np.zeros(1, np.int64))
+
+        if len(self.parts) > 1 and (parts := [part for part, _, _ in self.by_part()]):
+            seconds = [len(part.table) * _SECONDS_TO_LOAD_A_ROW for part in parts]
+            with parts[0].workers.local().map(touch, parts, seconds, Load.ARRAYS) as touched:
+                list(touched)
 
     def unmeasured(self, *names: str) -> Array:
         """Which rows `measure` would have to read."""
