@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import following, graph, report, ui
+from . import diff, following, graph, report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -25,7 +25,8 @@ def ensure_workload(dump: Path) -> None:
     partial = dump.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    command = [sys.executable, HERE / "workloads.py", dump.name, partial]
+    builder = "diff_workloads.py" if dump.name.startswith("diff-") else "workloads.py"
+    command = [sys.executable, HERE / builder, dump.name, partial]
     subprocess.run(command, env=environment(), check=True)
     partial.rename(dump)
 
@@ -89,7 +90,7 @@ def main() -> int:
         "--workloads", type=Path, default=HERE.parent / ".bench", help="the dumps' folder (.bench)"
     )
     args = parser.parse_args()
-    titles = {row: f"{row.name} {row.workload}" for row in ROWS + graph.ROWS}
+    titles = {row: f"{row.name} {row.workload}" for row in ROWS + graph.ROWS + diff.ROWS}
     rows = [row for row in titles if any(re.search(p, titles[row]) for p in args.patterns)]
     comparisons = ui.COMPARISONS + following.COMPARISONS
     ui_rows = [row for row in comparisons if any(re.search(p, row.name) for p in args.patterns)]

@@ -10,7 +10,7 @@ from tfdbg_cli.analysis.diff.gaps import lowest_of
 # These say how a result is stored or computed, and not what it is.
 _INCIDENTAL = frozenset({
     "dtype", "device", "layout", "memory_format", "pin_memory", "non_blocking", "half_to_float",
-    "input_dtype", "out_dtype", "output_mask", "T", "U", "SrcT", "DstT", "value",
+    "input_dtype", "out_dtype", "output_mask", "T", "U", "SrcT", "DstT",
 })  # fmt: skip
 _LOWEST_ARGUMENT = lowest_of("float16")
 

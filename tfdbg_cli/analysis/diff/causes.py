@@ -9,9 +9,8 @@ from tfdbg_cli.analysis.diff.arguments import Change, changes
 from tfdbg_cli.analysis.diff.gaps import Basis, precision_of
 from tfdbg_cli.analysis.diff.matching import ARGUMENT_RTOL, SIDES, A, B, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
-from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind, is_watch
+from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind
 from tfdbg_cli.model.rows import Row
-from tfdbg_cli.model.table import Health
 
 LETTERS = "AB"
 _MOST_NAMED = 3
@@ -59,7 +58,7 @@ class _Case:
         self._ends = matching.ends(pair)
         self.rows = (matching.row(A, pair), matching.row(B, pair))
         self._kinds = {stretch.kind(place) for stretch, place in self._ends}
-        self._has_ops = all(stretch.labels.has_ops for stretch in matching.sides)
+        self._is_bare = any(stretch.is_bare(place) for stretch, place in self._ends)
         # If A's row also has a true partner, it is B that went on to do more.
         is_extra = matching.pair_at(A, matching.place(A, pair)) != pair
         self.side = B if is_extra or (self.rows[B].op_type and not self.rows[A].op_type) else A
@@ -67,21 +66,19 @@ class _Case:
     def entering(self) -> Explanation | None:
         if not all(stretch.is_leaf(place) for stretch, place in self._ends):
             return None
-        detail = f": {self._shapes()}" if self._gap["reshaped"] else self._bad_counts()
         if self._gap["reshaped"]:
-            return Cause.SHAPE, f"the inputs differ in shape{detail}"
+            return Cause.SHAPE, f"the inputs differ in shape: {self._shapes()}"
+        if found := self.out_of_range():
+            return found
         if self._kinds & {Kind.VARIABLE, Kind.READ}:
-            return self.out_of_range() or (Cause.WEIGHTS, f"the weights differ{detail}")
-        if Kind.CONSTANT in self._kinds and self.rows[A].size == 1:
-            stretch, place = self._ends[A]
-            if any(stretch.kind(user) is Kind.RANDOM for user in stretch.consumers[place]):
-                return Cause.RANDOM, "a random op is given another seed"
-            own, theirs = (row.field("mean") for row in self.rows)
-            amounts = "" if None in (own, theirs) else f": {own:g} in A, {theirs:g} in B"
-            return self.out_of_range() or (Cause.ARGUMENT, f"a constant differs{amounts or detail}")
+            return Cause.WEIGHTS, f"the weights differ{self._bad_counts()}"
         if Kind.CONSTANT in self._kinds and self._is_seed():
             return Cause.RANDOM, "a random op is given another seed"
-        return self.out_of_range() or (Cause.INPUT, f"the inputs differ{detail}")
+        if Kind.CONSTANT in self._kinds and self.rows[A].size == 1:
+            own, theirs = (row.field("mean") for row in self.rows)
+            amounts = "" if None in (own, theirs) else f": {own:g} in A, {theirs:g} in B"
+            return Cause.ARGUMENT, f"a constant differs{amounts}"
+        return Cause.INPUT, f"the inputs differ{self._bad_counts()}"
 
     def reshaped(self) -> Explanation | None:
         if not self._gap["reshaped"]:
@@ -90,108 +87,95 @@ class _Case:
         return Cause.SHAPE, f"the shape changed: {self._shapes()}{given}"
 
     def edited(self) -> Explanation | None:
-        matching, pair = self._matching, self._pair
-        if not self._has_ops or any(is_watch(row.op_type or "") for row in self.rows):
+        if self._is_bare:
             return None
         for side in SIDES:
             if random := self._unmatched_random(side):
-                self.side, what = (
-                    side,
-                    f"only {LETTERS[side]} applies a random op, {random.op_type}",
-                )
+                self.side = side
+                what = f"only {LETTERS[side]} applies a random op, {random.op_type}"
                 return Cause.RANDOM, f"{what}; is dropout left on?"
-        own, theirs = (row.op_type for row in self.rows)
-        for side in SIDES:
-            if matching.pair_at(1 - side, matching.place(1 - side, pair)) != pair:
-                extra = f"{LETTERS[side]} also applies {self.rows[side].op_type}"
-                return (
-                    Cause.COMPUTATION,
-                    f"the computation changed: {extra}, which alters the value",
-                )
-        if not matching.has_same_op(pair):
-            how = f"A uses {own} and B {theirs}" if own != theirs else "other ops lead up to it"
-            is_returned = matching.pairs.is_outcome[pair] and self.rows[A].module
-            what = "what the module returns differs; " if is_returned else ""
-            return Cause.COMPUTATION, f"the computation changed: {what}{how}"
-        if not matching.has_same_inputs(pair):
-            if self._gap["not_finite"] and self._bad_cast():
-                return None
-            own, theirs = (
-                ", ".join(stretch.row(p).name for p in stretch.operands(place)[:_MOST_NAMED])
-                or "nothing that was recorded"
-                for stretch, place in self._ends
-            )
-            return (
-                Cause.COMPUTATION,
-                f"the computation changed: it takes {own} in A, but {theirs} in B",
-            )
+        if how := self._other_ops() or self._other_inputs():
+            return Cause.COMPUTATION, f"the computation changed: {how}"
         if found := self._changes():
             return Cause.ARGUMENT, f"an argument changed: {_listed(found)}"
         return None
 
     def out_of_range(self) -> Explanation | None:
-        dtypes = [row.dtype for row in self.rows]
         for side in SIDES:
-            row, other, letter = self.rows[side], self.rows[1 - side], LETTERS[side]
-            limits, peak = precision_of(row.dtype), other.field("max_abs")
-            is_narrower = limits.largest < precision_of(other.dtype).largest
-            if self._gap["not_finite"] and _bad(row) > _bad(other):
-                cast = self._bad_cast()
-                is_too_large = is_narrower and peak is not None and peak > limits.largest / 2
-                is_computed = self._has_ops and not self._ends[side][0].is_leaf(self._ends[side][1])
-                is_total = is_computed and not self._kinds & PARTIAL and not row.nan
-                if not (cast or is_too_large or is_total):
-                    continue
-                self.side, dtype = side, cast.dtype if cast else row.dtype
-                if cast:
-                    what, peak = f"an input overflowed when it was cast to {dtype}", None
-                else:
-                    what = f"it overflowed {dtype or 'its dtype'}"
-                there = (
-                    f"; in {LETTERS[1 - side]} it reaches {peak:.4g}"
-                    if is_too_large and peak
-                    else ""
-                )
-                limit = f"{precision_of(dtype).largest:,.6g}"
-                return Cause.OVERFLOW, f"in {letter} {what}, whose largest number is {limit}{there}"
-            if (
-                dtypes[A] != dtypes[B]
-                and precision_of(other.dtype).tiniest < self._gap["rms"] < limits.tiniest
-            ):
+            if found := self._overflow(side) or self._underflow(side):
                 self.side = side
-                size = f"its elements are about {self._gap['rms']:.2g}"
-                return Cause.UNDERFLOW, (
-                    f"in {letter} it underflowed {row.dtype}, which loses digits below "
-                    f"{limits.tiniest:.2g}; {size}"
-                )
+                return found
         return None
 
     def unedited(self) -> Explanation:
-        counts = self._bad_counts()
+        matching = self._matching
         if self._is_random():
             return Cause.RANDOM, "a random op drew other numbers from equal inputs; check the seeds"
-        if self._matching.standings[self._pair] == Standing.SWAMPED:
-            return (
-                Cause.PRECISION,
-                "precision was lost: rounding errors have grown as large as the value",
-            )
+        if matching.standings[self._pair] == Standing.SWAMPED:
+            return Cause.PRECISION, "precision was lost: rounding errors have swamped the value"
         if self._gap["not_finite"]:
             self.side = B if _bad(self.rows[B]) > _bad(self.rows[A]) else A
-            return Cause.NOT_FINITE, f"NaN or Inf differ{counts or ' in their places'}"
-        signs = " in their signs" if self._gap["basis"] == Basis.COUNTS else ""
-        if not self._has_ops or any(is_watch(row.op_type or "") for row in self.rows):
-            return Cause.VALUES, f"the values differ{signs}"
-        if any(stretch.takes_unseen(place) for stretch, place in self._ends) or any(
-            self._matching.standings[each] == Standing.UNKNOWN
-            for each in self._matching.input_pairs(self._pair)
-        ):
-            return Cause.VALUES, (
-                f"its values differ{signs}, so either the op or the inputs differ; not all of "
-                "those could be compared"
-            )
-        return (
-            Cause.COMPUTATION,
-            "the computation changed: its inputs agree, but its output does not",
+            return Cause.NOT_FINITE, f"NaN or Inf differ{self._bad_counts() or ' in their places'}"
+        differ = "the values differ" + " in their signs" * bool(self._gap["basis"] == Basis.COUNTS)
+        if self._is_bare:
+            return Cause.VALUES, differ
+        inputs = set(matching.input_pairs(self._pair)) - {NONE}
+        if Standing.UNKNOWN in matching.standings[list(inputs)]:
+            return Cause.VALUES, f"{differ}, and the op's inputs could not be compared"
+        if any(stretch.takes_unseen(place) for stretch, place in self._ends):
+            why = "the op is the same, and takes a tensor that was not recorded"
+            return Cause.INPUT, f"the inputs differ, it seems: {why}"
+        return Cause.COMPUTATION, "the computation changed: its inputs agree, but not its output"
+
+    def _other_ops(self) -> str | None:
+        matching, pair = self._matching, self._pair
+        if matching.has_same_op(pair):
+            return None
+        for side in SIDES:
+            if matching.pair_at(1 - side, matching.place(1 - side, pair)) != pair:
+                return f"{LETTERS[side]} also applies {self.rows[side].op_type}"
+        own, theirs = (row.op_type for row in self.rows)
+        how = f"A uses {own} and B {theirs}" if own != theirs else "other ops lead up to it"
+        is_returned = matching.pairs.is_outcome[pair] and self.rows[A].module
+        return f"what the module returns differs; {how}" if is_returned else how
+
+    def _other_inputs(self) -> str | None:
+        if self._matching.has_same_inputs(self._pair):
+            return None
+        own, theirs = (
+            ", ".join(stretch.row(source).name for source in stretch.operands(place)[:_MOST_NAMED])
+            for stretch, place in self._ends
+        )
+        if not (own and theirs) or own == theirs:
+            return None  # One dump holds less than the other.
+        return f"it takes {own} in A, but {theirs} in B"
+
+    def _overflow(self, side: int) -> Explanation | None:
+        row, other, (stretch, place) = self.rows[side], self.rows[1 - side], self._ends[side]
+        if not (self._gap["not_finite"] and _bad(row) > _bad(other)):
+            return None
+        cast, peak = self._bad_cast(), other.field("max_abs") or 0
+        dtype = (cast or row).dtype
+        largest = precision_of(dtype).largest
+        is_too_large = largest / 2 < peak and largest < precision_of(other.dtype).largest
+        # An op that is defined everywhere has no other way to make Inf.
+        is_total = not (self._is_bare or stretch.is_leaf(place) or self._kinds & PARTIAL)
+        if not (cast or is_too_large or (is_total and row.nan == 0)):
+            return None
+        what = "an input overflowed when it was cast to" if cast else "it overflowed"
+        reason = f"in {LETTERS[side]} {what} {dtype or 'its dtype'}"
+        reason += f", whose largest number is {largest:,.6g}" * bool(dtype)
+        there = f"; in {LETTERS[1 - side]} it reaches {peak:.4g}" * bool(is_too_large and not cast)
+        return Cause.OVERFLOW, reason + there
+
+    def _underflow(self, side: int) -> Explanation | None:
+        dtype, level = self.rows[side].dtype, self._gap["rms"]
+        tiniest = precision_of(dtype).tiniest
+        if not 0 < precision_of(self.rows[1 - side].dtype).tiniest < level < tiniest:
+            return None
+        return Cause.UNDERFLOW, (
+            f"in {LETTERS[side]} it underflowed {dtype}, which loses digits below {tiniest:.2g}; "
+            f"its elements are about {level:.2g}"
         )
 
     def _changes(self) -> list[Change]:
@@ -246,8 +230,9 @@ class _Case:
 
 
 def _bad(row: Row) -> int:
-    is_bad = row.health is not None and row.part.table.at("health", row.index) == Health.BAD
-    return max(sum(count or 0 for count in (row.nan, row.neg_inf, row.pos_inf)), int(is_bad))
+    return max(
+        sum(count or 0 for count in (row.nan, row.neg_inf, row.pos_inf)), int(row.health == "bad")
+    )
 
 
 def _arguments(row: Row) -> dict[str, Any]:

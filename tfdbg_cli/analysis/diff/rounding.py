@@ -26,11 +26,12 @@ _TYPICAL = 0.625  # The difference of two roundings, in roundoffs.
 _FLOAT32_FLOOR, _FLOAT64_FLOOR = 1e-5, 1e-10  # Libraries differ by this much in a single op.
 MOST_CREEP = 16  # Without ops, the error may grow from tensor to tensor to this many floors.
 _FADING, _MOST_GROWTH = 0.9, 1.5  # Of an error that only fingerprints show, from op to op.
+_LEAST_FOR_EDITS = 1e-4  # Two formulas for one thing differ by more than two libraries do.
 _MOST_FOR_EDITS = 0.1  # Where the code differs, that is the likelier cause of a larger error.
 _DEEPEST = 60
 
 _UNKNOWN_GAIN = 8
-_NORMALIZING_GAIN = 3  # It lifts small rows, and their errors, to the level of the large ones.
+_MILD_GAIN = 3  # Of a cube; and of a norm, which lifts small rows with their errors.
 _UNKNOWN = frozenset({K.OTHER, K.CALL, K.LOOP, K.BRANCH})
 _EXPONENTIAL = frozenset({K.EXP, K.SOFTMAX, K.CROSS_ENTROPY})
 # The result of these may be far smaller than their inputs, whose errors it keeps in full.
@@ -92,7 +93,7 @@ class Rounding:
         ends = matching.ends(pair)
         if all(stretch.is_leaf(place) for stretch, place in ends):
             return max(least, self._carried(*ends[A]) * bool(least))
-        if not any(stretch.inputs(place) for stretch, place in ends) and _is_bare(*ends[A]):
+        if any(side.is_bare(place) for side, place in ends) and not matching.input_pairs(pair):
             return self._creeping(pair, least)
         noise, roundoff, gain = self._inherited(pair)
         if any(stretch.kind(place) is Kind.RANDOM for stretch, place in ends):
@@ -101,7 +102,9 @@ class Rounding:
         if not least or any(_is_unbounded(*end) for end in ends):
             if not least and any(stretch.takes_unseen(place) for stretch, place in ends):
                 return 0
-            if not is_edited and noise:
+            inputs = set(matching.input_pairs(pair)) - {NONE}
+            follows_difference = Standing.DIFFERENT in matching.standings[list(inputs)]
+            if noise and not (is_edited or follows_difference):
                 return math.inf
             if not least:
                 return math.sqrt(MARGIN * gain * noise)  # The share of elements that may flip.
@@ -112,7 +115,7 @@ class Rounding:
         limit = MARGIN * max(gain * noise + own, cancellation * (noise + own))
         if is_edited and all(stretch.kind(place) is not Kind.SUM for stretch, place in ends):
             limit = min(limit, max(_MOST_FOR_EDITS, MARGIN * noise))
-        return max(least, limit)
+        return max(least, limit, _LEAST_FOR_EDITS * (is_edited and least >= _FLOAT32_FLOOR))
 
     def _carried(self, stretch: Stretch, place: int) -> float:
         if stretch.takes_state(place):
@@ -163,11 +166,11 @@ class Rounding:
         roundoffs = {_roundoff(*end) for end in matching.ends(pair)}
         rounds = stretch.kind(place) not in MOVES and bool(seen or above.noise)
         own = _TYPICAL * max(roundoffs) * (rounds or len(roundoffs) > 1)
-        gain = max(above.gain, self._gain(side, place), self._cancellation(side, pair))
         if gap["basis"] == Basis.STATISTICS:  # They show only a small part of an error.
-            return _Heritage(max(seen, math.hypot(above.noise * math.sqrt(gain), own * rounds)))
+            return _Heritage(max(seen, math.hypot(above.noise, own * rounds)))
         if _is_unbounded(stretch, place) or not _roundoff(stretch, place):
             return _Heritage(max(seen, above.noise))
+        gain = max(above.gain, self._gain(side, place), self._cancellation(side, pair))
         # One fingerprint may be small by chance, or large from a fault that was just missed.
         credible = min(seen, _MOST_GROWTH * gain * (above.noise + own))
         return _Heritage(max(gap["error"], credible, _FADING * above.noise, own))
@@ -175,8 +178,8 @@ class Rounding:
     def _gain(self, side: int, place: int) -> float:
         """An exponential turns its operand's absolute error into a relative one."""
         stretch = self._matching.sides[side]
-        if stretch.kind(place) is Kind.NORMALIZE:
-            return _NORMALIZING_GAIN
+        if stretch.kind(place) in (Kind.NORMALIZE, Kind.POWER):
+            return _MILD_GAIN
         if stretch.kind(place) not in _EXPONENTIAL:
             is_unknown = stretch.kind(place) in _UNKNOWN and not is_watch(stretch.op_type(place))
             return _UNKNOWN_GAIN if is_unknown else 1
@@ -230,8 +233,10 @@ def _roundoff(stretch: Stretch, place: int) -> float:
 def _is_unbounded(stretch: Stretch, place: int) -> bool:
     """Near a pole or a jump, the smallest change of an input can make any change at all."""
     kind = stretch.kind(place)
+    if kind in (Kind.DIVIDE, Kind.POWER) and (arguments := stretch.row(place).arguments):
+        exponent = arguments.get("exponent")
+        if "other" in arguments or (
+            isinstance(exponent, int | float) and 1 <= exponent <= _MILD_GAIN
+        ):
+            return bool(arguments.get("rounding_mode"))
     return kind in PARTIAL or kind is Kind.UPDATE or is_discontinuous(stretch.op_type(place))
-
-
-def _is_bare(stretch: Stretch, place: int) -> bool:
-    return not stretch.labels.has_ops or is_watch(stretch.op_type(place))

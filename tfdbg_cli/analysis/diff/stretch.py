@@ -10,7 +10,7 @@ import numpy as np
 
 from tfdbg_cli.analysis.dataflow import Dataflow, input_rows
 from tfdbg_cli.analysis.diff.labels import Labels
-from tfdbg_cli.analysis.op_kinds import SOURCES, Kind
+from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_watch
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import UNKNOWN
@@ -67,6 +67,10 @@ class Stretch:
     def is_leaf(self, place: int) -> bool:
         """Whether the value enters the step here, and is not computed."""
         return self.kind(place) in SOURCES and not self.inputs(place)
+
+    def is_bare(self, place: int) -> bool:
+        """Whether it is only an array with a name, and no op's result."""
+        return not self.labels.has_ops or is_watch(self.op_type(place))
 
     def inputs(self, place: int) -> list[int]:
         """Those that are part of the stretch."""
