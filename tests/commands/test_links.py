@@ -21,7 +21,10 @@ LINKS_FOLLOWED = 6  # Of each form.
 
 
 def links_in(session, line):
-    result = run_line(session, line).result
+    return links_of(run_line(session, line).result)
+
+
+def links_of(result):
     assert "".join(output(result, as_json=True))
     document = result.document(Display())
     segments = document.slice(0, document.num_lines()).font_attr_segs.values()
@@ -76,6 +79,13 @@ def test_a_link_to_more_keeps_the_filters(case):
     session = Session(str(case("tt_norm").dump))
     more = {link for link in links_in(session, "skipped -n [a-z]") if link.startswith("skipped")}
     assert more == {'skipped -a -n "[a-z]"'}
+
+
+def test_a_link_to_more_findings_keeps_the_tensor(case):
+    session = Session(str(case("v1_nan_identity").dump))
+    report = run_line(session, "why loss:0").result
+    report.diagnosis.causes.extend(report.diagnosis.causes * 9)  # More than a screen lists.
+    assert f"why -a @{session.dump['loss:0'].id}" in links_of(report)
 
 
 def test_a_run_keeps_the_dashes_in_its_label(case, cli, tmp_path):

@@ -55,6 +55,7 @@ def test_options_stand_anywhere_and_tfdbg_s_are_accepted(cli, dump, line):
         ("--dump_dir=", "empty"),
         ("lt", "needs a dump"),
         ("lt DUMP", "the dump goes first"),
+        ("--timeout 5 record -o DUMP -- python", "--timeout does not work with record"),
     ],
 )
 def test_wrong_usage_is_one_line_and_exit_2(cli, dump, line, message):
@@ -68,6 +69,11 @@ def test_usage_is_an_answer_only_when_asked_for(cli):
     assert (asked.code, unasked.code, unasked.out) == (0, 2, "")
     assert asked.out == unasked.err
     assert asked.out.startswith("Usage: tfdbg-cli")
+
+
+@pytest.mark.parametrize("maker", ["record", "listen"])
+def test_help_also_explains_what_makes_a_dump(cli, maker):
+    assert cli("help", maker).out.startswith(f"Usage: tfdbg-cli {maker}")
 
 
 def test_a_pipe_gets_info_without_colour_and_stdin_is_not_read(cli, dump):

@@ -86,7 +86,8 @@ class Writer:
         if (skipped := len(rows) - longest) > 1:
             rows = rows[:start] + rows[start + skipped :]
         links = [
-            link_to(row) + RichLine(f" on rank {row.rank}" * (row.rank != before.rank), "dim")
+            link_to(row)
+            + ("" if row.rank == before.rank else RichLine(f" on rank {row.rank}", "dim"))
             for before, row in zip(rows[:1] + rows, rows, strict=False)
         ]
         if skipped > 1:

@@ -20,7 +20,7 @@ from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
-from tfdbg_cli.text.rich import MenuItem, RichLine, linked
+from tfdbg_cli.text.rich import RichLine, linked
 
 _HEALTH = ("health", *BAD_COUNTS)
 _OF_A_ROW = ("id", "step", "iteration", *_HEALTH)
@@ -140,6 +140,10 @@ class Surroundings:
 
 
 def health_link(record: Json) -> RichLine:
-    link = [] if record["id"] is None else [MenuItem(None, f"pt @{record['id']}")]
     text = phrases.health_text(*(record[key] for key in _HEALTH))
-    return RichLine(text, [phrases.HEALTH_STYLES[record["health"]], *link])
+    style = phrases.HEALTH_STYLES[record["health"]]
+    return (
+        RichLine(text, style)
+        if record["id"] is None
+        else linked(text, f"pt @{record['id']}", style)
+    )

@@ -14,7 +14,8 @@ from tfdbg_cli.commands.interpreter import HELP_FLAGS, HELP_WIDTH, usage_errors
 from tfdbg_cli.commands.registry import find_command
 from tfdbg_cli.model.errors import UserError
 
-MAKERS = ("record", "listen")  # They stand in the place of DUMP, and make one.
+# They stand in the place of DUMP, and make one. With each, the options that it could not honour.
+MAKERS = {"record": ("--follow", "--timeout", "--batch", "--scheduler"), "listen": ("--scheduler",)}
 _IGNORED_FLAGS = ("--validate_graph", "--log_usage")  # tfdbg gives them an optional value.
 _UIS = {"curses": "full", "urwid": "full", "full": "full", "readline": "readline"}
 
@@ -91,15 +92,20 @@ def launcher(**options: Any) -> None:
 
 def parse(arguments: Sequence[str]) -> Launch:
     own, words = _separate(list(arguments))
+    given = {argument.partition("=")[0] for argument in own}
     with usage_errors():
         options = launcher.make_context(launcher.name, own).params
     dump = options.pop("dump_dir")
+    if len(words) == 2 and words[0] == "help" and words[1] in MAKERS:
+        words = [words[1], "--help"]
     makes_dump = dump is None and bool(words) and words[0] in MAKERS
     if dump is None and words and words[0] not in HELP_FLAGS and not makes_dump:
         if words[0].startswith("-"):
             raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
         if os.path.exists(words[0]) or not find_command(words[0]):
             dump = words.pop(0)
+    if makes_dump and (refused := given.intersection(MAKERS[words[0]])):
+        raise UserError(f"{min(refused)} does not work with {words[0]}")
     if math.isnan(options["timeout"] or 0):
         raise UserError("--timeout takes a number of seconds, not nan")
     if dump == "":

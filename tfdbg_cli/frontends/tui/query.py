@@ -67,9 +67,10 @@ class Selection(NamedTuple):
         sorted_by = [column for column in columns if listing.is_sorted_by(column)]
         asked_for = [*listing.extra_fields, *(set(sorted_by) - {"time"})]
         widths = {
-            column: max(column_width(rows, column), len(title_of(column)) + (column in sorted_by))
-            for column in columns
+            column: max(column_width(rows, column), len(title_of(column))) for column in columns
         }
+        for column in sorted_by:  # Its title ends in an arrow.
+            widths[column] = max(widths[column], len(title_of(column)) + 1)
         vital = [*asked_for, *places(rows)] if columns else []
         return cls(query, rows, len(listing.unjudged), widths, vital)
 
