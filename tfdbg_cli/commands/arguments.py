@@ -75,6 +75,10 @@ TENSOR = Name("tensor", Dump.tensor_names)
 OP = Name("op", lambda dump: dict.fromkeys(n for p in dump.parts for n in p.graph.op_names))
 
 
+run_option = click.option("--run", metavar="LABEL", help="Only this run.")
+rank_option = click.option("--rank", type=int, help="Only this worker.")
+
+
 def as_typed(options: Mapping[str, object]) -> list[str]:
     """The words that give these options these values, for a link that runs a command again."""
     words = []

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import TENSOR, Reference, Regex, Span, as_typed
+from tfdbg_cli.commands.arguments import (
+    TENSOR,
+    Reference,
+    Regex,
+    Span,
+    as_typed,
+    rank_option,
+    run_option,
+)
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
@@ -33,8 +41,8 @@ class Compared(Result):
 @click.argument("other", type=click.Path(readable=False), required=False)
 @click.argument("tensor", type=TENSOR, required=False)
 @click.option("--step", type=Span(), help="Only this step, or a range of them; -1 is the last.")
-@click.option("--run", metavar="LABEL", help="Only this run.")
-@click.option("--rank", type=int, help="Only this worker.")
+@run_option
+@rank_option
 @click.option("--other-step", type=Span(), help="The step of OTHER, if it is not the same.")
 @click.option("--other-run", metavar="LABEL", help="Likewise its run.")
 @click.option("--other-rank", type=int, help="Likewise its worker.")

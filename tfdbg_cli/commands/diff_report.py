@@ -47,7 +47,7 @@ def headline(comparison: Comparison) -> RichLine:
     line, count = badge(comparison.verdict) + "  ", int(comparison.is_compared.sum())
     if first := comparison.first:
         row = first.rows[first.side]
-        place = place_of(row, with_run=len(comparison.dumps[first.side].runs) > 1)
+        place = place_of(row, with_run=comparison.dumps[first.side].has_several_runs)
         return line + (f"{place}: " if place else "") + f"{row.name}: {first.reason}"
     if comparison.verdict == "unknown":
         return line + _doubt(comparison, count)
@@ -166,7 +166,7 @@ class DiffReport(Compared):
         sources: dict[str, RichLine] = {}
         for side in SIDES:
             own = first.rows[side]
-            place = place_of(own, with_run=len(comparison.dumps[side].runs) > 1)
+            place = place_of(own, with_run=comparison.dumps[side].has_several_runs)
             facts = (own.name, own.dtype and f"{own.dtype} {shape_text(own.shape)}", place)
             lines += captioned(f"  in {LETTERS[side]}", ["  ".join(filter(None, facts))])
             if own.source:

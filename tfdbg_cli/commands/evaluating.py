@@ -144,7 +144,7 @@ def _resolve(dump: Dump, text: str, pick: Pick) -> tuple[Row, Reference, str]:
     if len(names) > 1:
         raise UserError(f"{name} may mean {' or '.join(names[:4])}; say which")
     row = pick._replace(number=number or 0).among(rows, name)[0]
-    place = place_of(row, with_run=len(dump.runs) > 1)
+    place = place_of(row, with_run=dump.has_several_runs)
     note = ", ".join(filter(None, [f" dump #{rows.find(row)} of {len(rows):,}", place]))
     return row, reference, note if len(rows) > 1 else ""
 

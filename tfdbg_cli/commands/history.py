@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from tfdbg_cli.analysis import selection
-from tfdbg_cli.commands.arguments import TENSOR, Pick, Span
+from tfdbg_cli.commands.arguments import TENSOR, Pick, Span, rank_option, run_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import places, row_table
@@ -38,8 +38,8 @@ _MARK = "<- first bad"
 @click.argument("tensor", type=TENSOR)
 @click.option("--step", type=Span(), help="Only these steps, such as 10:20.")
 @click.option("-i", "--iteration", type=Span(), help="Only these loop iterations.")
-@click.option("--run", metavar="LABEL", help="Only this run.")
-@click.option("--rank", type=int, help="Only this worker.")
+@run_option
+@rank_option
 def history(
     session: Session, tensor: str, run: str | None, rank: int | None, **spans: slice | None
 ) -> Result:
@@ -64,7 +64,7 @@ def history(
             rows = rows[selection.in_span(rows, field, span)]
             if not len(rows):
                 raise UserError(f"{tensor} was not recorded in those {field}s")
-    return History(tensor, rows, len(dump.runs) > 1)
+    return History(tensor, rows, dump.has_several_runs)
 
 
 def _elements(dump: Dump, lists: Rows) -> Rows:

@@ -68,7 +68,7 @@ class Info(Result):
         steps = f", {plural(dump.step_count, 'step')}" if dump.step_count else ""
         title = RichLine(dump.path, "bold") + f": {dump.format}, {plural(len(dump.rows), 'tensor')}"
         lines: list[Line] = [
-            headline(self._diagnosis, with_run=len(dump.runs) > 1),
+            headline(self._diagnosis, with_run=dump.has_several_runs),
             "",
             title + steps,
         ]
@@ -94,7 +94,7 @@ class Info(Result):
             health += ", " + RichLine(f"{unknown:,} unknown", "unknown")
         facts: dict[str, Line] = {"health": health}
         facts["values"] = f"stored for {self._values:,} of {count:,}"
-        facts["runs"] = _listed(dump.runs) if len(dump.runs) > 1 else ""
+        facts["runs"] = _listed(dump.runs) if dump.has_several_runs else ""
         facts["ranks"] = self._ranks_line()
         facts["devices"] = _listed(self._devices)
         for name in dict.fromkeys(name for part in dump.parts for name in part.facts):

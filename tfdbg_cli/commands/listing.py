@@ -12,7 +12,7 @@ import numpy as np
 
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import Regex, Span, as_typed
+from tfdbg_cli.commands.arguments import Regex, Span, as_typed, run_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import TITLES, places, row_table
@@ -48,7 +48,7 @@ def sort_field(key: str) -> str | None:
 @click.option("-n", "--node_name_filter", type=Regex(), help="Names that start with a match.")
 @click.option("-t", "--op_type_filter", type=Regex(), help="Op types that start with a match.")
 @click.option("--step", type=Span(), help="One step, or a range such as 10:20; -1 is the last.")
-@click.option("--run", metavar="LABEL", help="Only this run.")
+@run_option
 @click.option("--rank", type=Span(), help="Only this worker, or a range of them.")
 @click.option("--where", metavar="CONDITION", help='Such as "max > 1e4 and step >= 10".')
 @click.option(

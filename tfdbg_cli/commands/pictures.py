@@ -110,7 +110,7 @@ def _title(
 ) -> list[RichLine]:
     name = linked(row.name + slices, f"pt @{row.id}{slices}", "bold")
     kind = f"{row.dtype or phrases.UNKNOWN} {phrases.shape_text(shape)}"
-    place = place_of(row, with_run=len(dump.runs) > 1)
+    place = place_of(row, with_run=dump.has_several_runs)
     return [name, *(RichLine(text, "dim") for text in (kind, place) if text)]
 
 

@@ -81,7 +81,7 @@ def _watch_key(row: Row) -> str:
 def _details(dump: Dump, row: Row) -> list[Line]:
     """Where a row was made, as lines of a heading. Nothing that could go without saying."""
     details: list[Line] = []
-    place = place_of(row, with_run=len(dump.runs) > 1)
+    place = place_of(row, with_run=dump.has_several_runs)
     if place and (place != "step 0" or dump.step_count > 1):
         details.append(f"  at: {place}")
     if row.source:

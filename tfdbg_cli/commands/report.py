@@ -111,7 +111,7 @@ class Report(Result):
         return text_of(lines)
 
     def _lines(self, layout: _Layout, width: int) -> list[Line]:
-        has_runs = len(self.dump.runs) > 1
+        has_runs = self.dump.has_several_runs
         writer = Writer(width, has_runs)
         return [
             *flowed(self._headline_words(has_runs), width),

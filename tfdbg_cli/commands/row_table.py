@@ -22,6 +22,7 @@ TITLES = {
     "iteration": "iter",
 }
 NOTHING_FINITE = "-"
+_WRITERS: dict[str, Callable[..., str]] = {"shape": phrases.shape_text, "bytes": phrases.size_text}
 _WIDEST = 64
 _LONGEST_RUN_MS = 1e13  # Centuries. A time further off is nonsense.
 _SAMPLE = 64  # Rows, spread over the selection, from which a column's width is judged.
@@ -68,13 +69,9 @@ def cell_texts(rows: Rows, column: str) -> list[str]:
 
 
 def _text(column: str, value: object) -> str:
-    writers: dict[str, Callable[..., str]] = {
-        "shape": phrases.shape_text,
-        "bytes": phrases.size_text,
-    }
     if column == "device" and value:
         return str(value).removeprefix("/job:localhost/replica:0/task:0/device:")
-    return value if isinstance(value, str) else writers.get(column, phrases.number_text)(value)
+    return value if isinstance(value, str) else _WRITERS.get(column, phrases.number_text)(value)
 
 
 def cell_attrs(rows: Rows, column: str) -> list[FontAttr | None] | None:

@@ -12,7 +12,7 @@ import numpy as np
 from tfdbg_cli.analysis.absences import Absence, absences
 from tfdbg_cli.analysis.selection import name_matches
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import OP, Regex, as_typed
+from tfdbg_cli.commands.arguments import OP, Regex, as_typed, rank_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.session import Session
@@ -35,7 +35,7 @@ _FIRST_FEW = 10  # Names under each reason.
 @click.option("-n", "--node_name_filter", type=Regex(), help="Only names that start like this.")
 @click.option("-t", "--op_type_filter", type=Regex(), help="Only op types that start like this.")
 @click.option("-a", "--all", "show_all", is_flag=True, help="Every name under each reason.")
-@click.option("--rank", type=int, help="Only this worker.")
+@rank_option
 def skipped(
     session: Session,
     name: str | None,

@@ -12,7 +12,7 @@ from tfdbg_cli.analysis.rollup import Stretch
 from tfdbg_cli.analysis.selection import name_matches
 from tfdbg_cli.analysis.source_map import Lines, Made, made_by_file, source_paths, total_of
 from tfdbg_cli.commands import lexer
-from tfdbg_cli.commands.arguments import Name, Pick, Regex, as_typed
+from tfdbg_cli.commands.arguments import Name, Pick, Regex, as_typed, rank_option, run_option
 from tfdbg_cli.commands.frames import ps_line, writer_options, writer_text
 from tfdbg_cli.commands.op_lookup import stretches
 from tfdbg_cli.commands.registry import command
@@ -37,7 +37,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("-p", "--path_filter", type=Regex(), help="Files whose paths hold a match.")
 @click.option("-n", "--node_name_filter", type=Regex(), help="Count only ops whose names match.")
 @click.option("-a", "--all", "show_all", is_flag=True, help="Unfold the framework's files.")
-@click.option("--rank", type=int, help="Only this worker.")
+@rank_option
 def list_source(
     session: Session,
     path_filter: re.Pattern[str] | None,
@@ -114,8 +114,8 @@ class SourceFiles(Result):
     help="Name at most this many under a line.",
 )
 @click.option("--step", type=int, help="Health in this step only; -1 is the last.")
-@click.option("--run", metavar="LABEL", help="Only this run.")
-@click.option("--rank", type=int, help="Only this worker.")
+@run_option
+@rank_option
 def print_source(
     session: Session,
     file: str,

@@ -52,7 +52,7 @@ class Surroundings:
             return ""
         scopes = self._graph.op_scopes  # An op outside a loop may be placed by a row inside it.
         with_iteration = scopes[self._moment.op] == scopes[self.op]
-        with_run = len(self._dump.runs) > 1
+        with_run = self._dump.has_several_runs
         return place_of(self._moment, with_run=with_run, with_iteration=with_iteration)
 
     @property

@@ -55,6 +55,10 @@ class Dump:
         return list(dict.fromkeys(run for part in self.parts for run in part.runs))
 
     @property
+    def has_several_runs(self) -> bool:
+        return len(self.runs) > 1
+
+    @property
     def problems(self) -> list[Problem]:
         return list(dict.fromkeys(problem for part in self.parts for problem in part.problems))
 

@@ -20,7 +20,7 @@ _BAR = 16
 
 def describe(dump: Dump) -> str:
     steps = f", {plural(dump.step_count, 'step')}" if dump.step_count else ""
-    runs = f", {plural(len(dump.runs), 'run')}" if len(dump.runs) > 1 else ""
+    runs = f", {plural(len(dump.runs), 'run')}" if dump.has_several_runs else ""
     return f"{dump.format}, {plural(len(dump.rows), 'tensor')}{steps}{runs}"
 
 

@@ -25,6 +25,6 @@ class Verdict(NamedTuple):
 
             diagnosis = without_premature(whole)
         findings = [*diagnosis.causes, *diagnosis.warnings]
-        line = headline(diagnosis, with_run=len(dump.runs) > 1)
+        line = headline(diagnosis, with_run=dump.has_several_runs)
         is_undecided = diagnosis is not whole and not diagnosis.causes
         return cls(line, findings[0].row if findings else None, is_undecided)
