@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import diff, following, graph, report, ui
+from . import diff, following, graph, recorder, report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -94,8 +94,11 @@ def main() -> int:
     rows = [row for row in titles if any(re.search(p, titles[row]) for p in args.patterns)]
     comparisons = ui.COMPARISONS + following.COMPARISONS
     ui_rows = [row for row in comparisons if any(re.search(p, row.name) for p in args.patterns)]
-    if not rows and not ui_rows:
-        names = [*titles.values(), *(row.name for row in comparisons)]
+    recorder_rows = [
+        row for row in recorder.COMPARISONS if any(re.search(p, row.name) for p in args.patterns)
+    ]
+    if not (rows or ui_rows or recorder_rows):
+        names = [*titles.values(), *(row.name for row in comparisons + recorder.COMPARISONS)]
         parser.error(f"no row matches; the rows are: {'; '.join(names)}")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -115,6 +118,8 @@ def main() -> int:
         print(line, flush=True)
     if ui_rows:
         exit_code |= run_ui_rows(ui_rows, args.workloads, args.repeats)
+    if recorder_rows:
+        exit_code |= recorder.run_rows(recorder_rows, args.repeats)
     return exit_code
 
 

@@ -27,6 +27,7 @@ from tfdbg_cli.model.errors import UserError
 if TYPE_CHECKING:
     from tfdbg_cli.capture.pytorch.hooks import Hooks
 
+_MOMENT = 0.001  # Seconds.
 _FAULT = 1  # The exit code of `check`.
 
 
@@ -51,7 +52,7 @@ class Recorder:
         self._checker = checker
         self._torch: Hooks | None = None
         self._step_start = 0  # A serial.
-        self._is_writing = self._is_terminated = self._has_begun = False
+        self._has_begun = False
 
     def step(self) -> None:
         """End a step. From the first call on, steps end only here."""
@@ -107,14 +108,12 @@ class Recorder:
         self.journal.go_to(self.journal.step - 1, self._step_start)
 
     def flush(self, *, keep_current: bool = False) -> None:
-        self._is_writing = True
         try:
             self._drain()
             self.journal.flush(keep_current=keep_current)
-        finally:
-            self._is_writing = False
-        if self._is_terminated:
-            self._on_sigterm(signal.SIGTERM, None)
+        except KeyboardInterrupt:
+            self.journal.notice(f"an interrupt in step {self.journal.step} cut its writing short")
+            raise
 
     def stop_if_faulty(self) -> None:
         """With `stop_on_fault`, have `check` judge whatever looks wrong, so that the two agree."""
@@ -164,12 +163,9 @@ class Recorder:
     def close(self, ending: str = "finished") -> None:
         with self.shielded():
             if self.is_on:
-                self._is_writing = True
                 self._drain()
                 self.journal.close(ending)
-        self.is_on = self._is_writing = False
-        if self._is_terminated:
-            self._die()
+            self.is_on = False
 
     def detach(self) -> None:
         with self.shielded():
@@ -193,11 +189,11 @@ class Recorder:
     def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
         if signal.getsignal(number) != self._on_sigterm:
             return  # The program's own handler has chained to this one. The decision is its own.
-        self._is_terminated = True
-        if not self._is_writing:
-            self.close("terminated")
-
-    def _die(self) -> None:
+        if self.lock._is_owned():  # type: ignore[attr-defined]
+            # It has caught the recorder halfway through something, so it is sent again.
+            threading.Timer(_MOMENT, os.kill, (os.getpid(), number)).start()
+            return
+        self.close("terminated")
         self._release_sigterm()
         os.kill(os.getpid(), signal.SIGTERM)
 

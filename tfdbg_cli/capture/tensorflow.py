@@ -26,6 +26,7 @@ _USABLE_SHARE = 0.9  # Of the budget. It is checked between calls, and one call 
 _OPS_BETWEEN_CHECKS = 50
 _REFUSED = 2  # The exit code for wrong usage.
 _KERAS_TRAINER = "keras.src.trainers.trainer"
+_RESOLVES_AUTO = "_resolve_auto_jit_compile"
 
 
 def _module(name: str) -> Any:
@@ -64,14 +65,26 @@ class Dumping:
     def _is_on(self) -> bool:
         return self._recorder.is_on and not self._has_stopped
 
-    def _on_op(self, op_type: Any, *details: Any, op_name: Any = None, graph: Any = None) -> Any:
+    def _on_op(
+        self,
+        op_type: Any,
+        inputs: Any,
+        attrs: Any,
+        outputs: Any,
+        op_name: Any = None,
+        graph: Any = None,
+    ) -> Any:
         if self._is_on and not self._has_begun:
             self._begin()
         replacements = None
         with self._recorder.shielded():
+            if not (self._recorder.is_on or self._has_stopped):
+                self._stop()
             if self._is_on:
                 self._is_in_compiled = graph is not None and self._is_compiled(graph)
-                replacements = self._dumper.callback(op_type, *details, op_name, graph)
+                replacements = self._dumper.callback(
+                    op_type, inputs, attrs, outputs, op_name, graph
+                )
                 self._ops += 1
                 is_bulky = self._recorder.options.mode == "full" and graph is None
                 is_call = self._dumping.is_op_type_function(op_type)
@@ -185,9 +198,9 @@ class Dumping:
             return never
 
         with self._recorder.shielded():
-            trainer = sys.modules[_KERAS_TRAINER].Trainer
-            replaced = replacing(trainer, "_resolve_auto_jit_compile", deciding)
-            self._recorder.undo.enter_context(replaced)
+            for trainer in list(vars(sys.modules[_KERAS_TRAINER]).values()):  # Its name varies.
+                if isinstance(trainer, type) and _RESOLVES_AUTO in vars(trainer):
+                    self._recorder.undo.enter_context(replacing(trainer, _RESOLVES_AUTO, deciding))
 
 
 def _never_compiling(construct: Callable[..., None]) -> Callable[..., None]:

@@ -10,6 +10,18 @@ import pytest
 import tfdbg_cli
 
 
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """PyTorch's threads spin while they wait, which is slow when tests share the cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture
 def recorded(tmp_path):
     """`recorded(program, **options)` calls a function under the recorder and opens the dump.

@@ -15,6 +15,7 @@ from tfdbg_cli.analysis.op_kinds import (
     READS,
     Kind,
     averages_over_targets,
+    is_compiled,
     is_watch,
 )
 from tfdbg_cli.model.rows import Row
@@ -110,6 +111,8 @@ def _born(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
     kind = taint.kind
     if kind in _DOMAINS:
         return _outside_domain(taint, row, operands)
+    if is_compiled(row.op_type or ""):
+        return _INSIDE._replace(remedy="Record again with --eager, to see which op it was.")
     if kind in _BY_KIND:
         return _BY_KIND[kind]
     if kind in MOVES or (taint.is_given and not taint.feeds.unseen):

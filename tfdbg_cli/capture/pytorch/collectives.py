@@ -90,10 +90,10 @@ class Collectives:
         self.in_flight = [*self.in_flight[-_MOST_IN_FLIGHT:], flight]
 
     def make_way(self, schema: Schema, calls: list[Call]) -> bool:
-        """Before any other op. False for a view of a result, which may not have come yet."""
+        """Before any other op. False if it is to pass unrecorded, since a result has yet to come."""
         self._land([one for one in self.in_flight if one.is_awaited_at_once and _is_over(one)])
         filling = self._filling(t for operands, targets, *_ in calls for t in operands + targets)
-        if filling and schema.is_view:
+        if filling and (schema.is_view or self._is_delivery(schema, calls[0], filling[0])):
             return False
         self._land(filling)
         return True
@@ -105,6 +105,14 @@ class Collectives:
     def land_finished(self) -> None:
         """Those that no op has used, such as a loss that is only printed."""
         self._land([flight for flight in self.in_flight if _is_over(flight)])
+
+    def _is_delivery(self, schema: Schema, call: Call, flight: _Flight) -> bool:
+        """Gloo reduces and scatters in a buffer of its own, and copies from that in `wait`."""
+        if schema.name != "copy_" or "reduce_scatter" not in flight.schema.name or not call[0]:
+            return False
+        source = self._memories.locate(call[0][0]).memory
+        is_result = any(source is memory for memory, _, _ in flight.spans)
+        return not (is_result or source.whole or source.parts or source.origin)
 
     def _op(self, schema: Schema, frame: FrameType | None) -> Op:
         places, node = self._places, self._places.backward_node(frame)

@@ -17,11 +17,13 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
+from torch.utils._python_dispatch import _get_current_dispatch_mode
+from torch.utils.data._utils import worker as loading
 
 from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
 from tfdbg_cli.capture.pytorch.callbacks import follow_callbacks
+from tfdbg_cli.capture.pytorch.modes import Onlooker, uncompiled, watching_new_threads
 from tfdbg_cli.capture.pytorch.results import Run
 from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
@@ -36,35 +38,17 @@ _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _no_dispatch = torch._C._DisableTorchDispatch
 
 
-def _uncompiled(function: Any) -> Any:
-    """Keep torch.compile out of a function, without importing it as `compiler.disable` would."""
-    frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameAction.SKIP
-    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    return function
-
-
 def _outside_graphs(function: Any) -> Any:
     """Where an optimizer's update is itself compiled, its graph breaks around this function."""
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
 
 
-class _Mode(TorchDispatchMode):
-    supports_higher_order_operators = True
-
+class _Mode(Onlooker):
     def __init__(self, hooks: Hooks) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._hooks = hooks
 
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    @_uncompiled
+    @uncompiled
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
@@ -88,13 +72,14 @@ class Hooks:
         self.recorder = recorder
         self.is_in_compiled_region = False
         self._schemas: dict[int, Schema] = {}  # Hashing an op is slow, and ops never die.
-        self._thread = threading.get_ident()
         self.start_afresh()
         undo = recorder.undo
         undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
         undo.enter_context(register_optimizer_step_post_hook(self._after_update))
         undo.enter_context(replacing(Optimizer, "__init__", self._noting_optimizers))
         undo.enter_context(replacing(torch.autograd, "_engine_run_backward", self._noting_roots))
+        undo.enter_context(watching_new_threads(self._report_thread))
+        undo.enter_context(replacing(torch.UntypedStorage, "resize_", self._noting_frees))
         undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
         if recorder.options.eager:
             undo.callback(ImportWatch("torch._dynamo", self._stop_compiling).cancel)
@@ -107,9 +92,9 @@ class Hooks:
         follow_callbacks(self._mode, undo)
 
     def start_afresh(self) -> None:
+        self._thread = threading.get_ident()
         self._stepping = Stepping(self.recorder)
         self._tracer = self._stepping.tracer
-        self._is_new = True
         self._missed_ops = False
         self.recorder.drains["torch"] = self._drain
 
@@ -166,11 +151,10 @@ class Hooks:
         return isinstance(array, Tensor)
 
     def _may_record(self, frame: FrameType | None) -> bool:
-        if self._is_new:
-            if torch.utils.data.get_worker_info():
-                self.recorder.is_on = False  # What it loads is measured where the model reads it.
-                return False
-            self._is_new = False
+        if loading._worker_info:  # What a DataLoader's worker makes is measured where it is used.
+            self.recorder.journal.rows.clear()
+            self.recorder.close()
+            return False
         if self.recorder.journal.is_wanted:
             return torch._C._get_dispatch_mode(_FAKE) is None
         self._missed_ops = True
@@ -195,20 +179,23 @@ class Hooks:
                 self.recorder.journal.notice(message + hint, loses=False)
         return runs
 
-    def _before_update(self, optimizer: Optimizer, *_: Any) -> None:
-        _outside_graphs(self._on_update)(optimizer, has_ended=False)
+    def _before_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+        _outside_graphs(self._on_update)(optimizer, has_ended=False, has_closure=has_closure)
 
     def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
         _outside_graphs(self._on_update)(optimizer, has_ended=True)
 
-    @_uncompiled
-    def _on_update(self, optimizer: Optimizer, *, has_ended: bool) -> None:
+    @uncompiled
+    def _on_update(
+        self, optimizer: Optimizer, *, has_ended: bool, has_closure: bool = False
+    ) -> None:
         with self._working() as is_on:
             if is_on and has_ended:
                 self._stepping.after_update(optimizer)
             elif is_on:
                 self._note_optimizer(optimizer, sys._getframe())
-                self._stepping.before_update(optimizer)
+                self._stepping.before_update(optimizer, has_closure=has_closure)
         self.recorder.stop_if_faulty()
 
     def _note_optimizer(self, optimizer: Optimizer, frame: FrameType) -> None:
@@ -225,8 +212,18 @@ class Hooks:
 
         return construct
 
+    def _noting_frees(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """FSDP frees a gathered parameter like this, and grows it again before the next use."""
+
+        def resize(storage: torch.UntypedStorage, size: int) -> Any:
+            if not torch.compiler.is_compiling() and size == 0:
+                self._tracer.memories.free(storage)
+            return original(storage, size)
+
+        return resize
+
     def _noting_roots(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        @_uncompiled
+        @uncompiled
         def run_backward(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
             if torch._C._current_graph_task_id() < 0:  # Not a checkpoint's own little pass.
                 with self._working() as is_on:
@@ -253,7 +250,7 @@ class Hooks:
     def _bounding_regions(self, original: Callable[..., Any]) -> Callable[..., Any]:
         """Generated kernels bypass the dispatcher, so a whole compiled graph counts as one op."""
 
-        @_uncompiled
+        @uncompiled
         def call(graph: Any, inputs: list[Any]) -> Any:
             runs: list[Run] = []
             frame = sys._getframe()
@@ -279,23 +276,24 @@ class Hooks:
         return call  # type: ignore[no-any-return]
 
     def _stop_compiling(self) -> None:
-        """torch.cond and flex_attention compile to eager code by themselves, and must go on to."""
         with self.recorder.shielded():
-            stance = torch.compiler.set_stance(force_backend="eager")
+            stance = torch.compiler.set_stance("force_eager")
             self.recorder.undo.callback(stance.__exit__, None, None, None)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[bool]:
         """For work outside the dispatch mode. Gives whether there is anything to do."""
-        is_on = self.recorder.is_on
+        is_seen = threading.get_ident() == self._thread or torch._C._current_graph_task_id() >= 0
+        if not is_seen:
+            self._report_thread()
         with self.recorder.shielded(), _outside_dispatch():
-            is_seen = (
-                threading.get_ident() == self._thread or torch._C._current_graph_task_id() >= 0
-            )
-            if is_on and not is_seen:
-                message = "PyTorch also ran on a thread that is not recorded"
+            yield self.recorder.is_on and is_seen
+
+    def _report_thread(self) -> None:
+        with self.recorder.shielded():
+            if self.recorder.is_on:
+                message = "a model also ran on a thread that is not recorded"
                 self.recorder.journal.notice(f"{message}; call tfdbg_cli.record on that thread")
-            yield is_on and is_seen
 
     def _leave_mode(self) -> None:
         if _get_current_dispatch_mode() is self._mode:

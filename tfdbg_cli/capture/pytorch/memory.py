@@ -44,6 +44,7 @@ class Memory:
     """Most are written once, whole, and never named. The defaults keep that case cheap."""
 
     variables: Mapping[Geometry, Variable] = _NOTHING
+    is_freed = False  # Shrunk to nothing and not written since, so whatever it holds is garbage.
     origin: Op | None = None  # The op that made it, if that left no row.
     whole: tuple[Geometry, Row] | None = None  # The last write to all of it.
     parts: Sequence[Write] = ()  # Those since, oldest first.
@@ -71,7 +72,7 @@ class Memory:
             self.twins = {**self.twins, (id(spot.tensor), spot.geometry): row}
 
     def write(self, spot: Spot, row: Row) -> None:
-        geometry, elements = spot.geometry, spot.elements
+        geometry, elements, self.is_freed = spot.geometry, spot.elements, False
         is_large_enough = elements.nbytes >= elements.untyped_storage().nbytes()
         if is_large_enough and (elements.is_contiguous() or is_dense(geometry)):
             self.whole, self.parts = (geometry, row), ()
@@ -140,6 +141,11 @@ class Memories:
         twin = memory.twins.get((id(tensor), geometry)) if memory.twins else None
         spot.row = twin or (memory.views.get(geometry) if memory.views else None)
         return spot
+
+    def free(self, storage: torch.UntypedStorage) -> None:
+        if memory := getattr(storage, self._attribute, None):
+            memory.forget(self._epoch)
+            memory.is_freed = True
 
     def forget_all(self) -> None:
         """Ops have run unseen, so any tensor may have changed."""

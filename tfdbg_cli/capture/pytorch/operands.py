@@ -27,6 +27,8 @@ class Operands:
 
     def row_of(self, spot: Spot, reader: Op, position: int) -> Row:
         row, memory = spot.row, spot.memory
+        if row and row.is_garbage:
+            row = self._unless_filled_unseen(spot, row, reader, position)
         if row and row.step == self._journal.step and (row.variable or not memory.variables):
             return row
         row = row or memory.views.get(spot.geometry)  # An op may read one tensor twice.
@@ -48,7 +50,7 @@ class Operands:
         data set is what gets measured, and in its own step.
         """
         memory, row = base.memory, base.row
-        if memory.variables and base.geometry in memory.variables:
+        if memory.variables and base.geometry in memory.variables and not memory.is_freed:
             row = self.row_of(base, op, 0)
         elif not (memory.whole or memory.parts):
             return [], None
@@ -72,6 +74,16 @@ class Operands:
         whole = self._memories.locate(everything.set_(elements.untyped_storage()))
         spot.memory.write(whole, self._derive(whole, last.op, _LAST_POSITION))
         spot.memory.write(spot, last)
+
+    def _unless_filled_unseen(self, spot: Spot, row: Row, reader: Op, position: int) -> Row:
+        """Custom kernels are handed empty tensors, and write to them behind PyTorch's back."""
+        counts = self._rows.count_garbage(spot)
+        if counts is None or counts[:4] == tuple(row.stats[:4]):
+            return row
+        spot.memory.origin = None
+        row = self._from_outside(spot, reader, position)
+        spot.memory.write(spot, row)
+        return row
 
     def _of_variable(self, spot: Spot, variable: Variable, row: Row | None, reader: Op) -> Row:
         """A parameter or buffer has a row under its own name in each step that reads it."""

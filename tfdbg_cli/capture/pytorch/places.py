@@ -22,7 +22,7 @@ from tfdbg_cli.capture.stacks import MOST_FRAMES, frames_from
 from tfdbg_cli.model.source import Frame, Owner
 from tfdbg_cli.model.table import UNKNOWN
 
-_CALLS_MODULE = Module._call_impl.__code__
+CALLS_MODULE = Module._call_impl.__code__
 _RUNS_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
 _SCOPE = "<tfdbg scope>"  # Left among the locals of a module's call, and so gone when that ends.
 _MOST_PLACES = 100_000
@@ -49,7 +49,6 @@ class Place:
         self.ops: dict[Hashable, Op] = {}
         self.scopes: dict[str, Scope] = {}
         self.is_scaling = bool(own) and own[-1].file.endswith("grad_scaler.py")
-        self.is_programs_own = bool(own) and own[-1].owner != Owner.FRAMEWORK
         self.is_importing = scope.path is None and _is_importing(own)
         self._codes = codes  # Kept alive, since they are known by their ids.
         self._stack: int | None = None
@@ -90,7 +89,7 @@ class Places:
     def at(self, innermost: FrameType | None) -> Place:
         frame = innermost
         steps: list[int] = []
-        while frame is not None and (code := frame.f_code) is not _CALLS_MODULE:
+        while frame is not None and (code := frame.f_code) is not CALLS_MODULE:
             steps += (id(code), frame.f_lasti)
             frame = frame.f_back
         scope = self._top
@@ -107,12 +106,14 @@ class Places:
     def stack_at(self, frame: FrameType) -> int:
         return self.at(frame).stack(self._catalog)
 
-    def forward_op(self, place: Place, schema: Schema, subject: str | None) -> Op:
+    def forward_op(
+        self, place: Place, schema: Schema, subject: str | None, optimizer: str | None = None
+    ) -> Op:
         """An op on one parameter, as in an update, is named after that parameter."""
-        key = (schema, subject, self.optimizer)
+        key = (schema, subject, optimizer)
         op = place.ops.get(key)
         if op is None:
-            agent = "GradScaler" if place.is_scaling else self.optimizer
+            agent = "GradScaler" if place.is_scaling else optimizer
             prefix = [agent, subject] if subject else [place.path or agent]
             name = self._catalog.name("/".join(filter(None, (*prefix, schema.name))), place.site)
             stack, site = place.stack(self._catalog), (schema.type, place.site)

@@ -29,6 +29,8 @@ _KEEPS_ELEMENTS = re.compile(
 )
 _SAME_ORDER = re.compile(r"aten\.(view|_unsafe_view|_reshape_alias|(un)?squeeze|detach)_?")
 _OVER_LISTS = re.compile(r"aten\._(foreach_\w+|amp_foreach_\w+|fused_(adam|sgd|adagrad)\w*)")
+# It fills one rank's share of a blank buffer, and returns that share and the buffer.
+_PACKS_SHARD = "fsdp.all_gather_copy_in"
 _KEEPS_STATISTICS = re.compile(r"backward|elemt|no_training|no_update|functional")
 
 
@@ -80,6 +82,7 @@ class Schema:
         self.is_idle = bool(_IDLE.fullmatch(self.type))
         self.is_entry = self.name == "lift_fresh"  # A tensor made from Python or NumPy data.
         self.is_collective = "c10d" in namespace or name == "shard_dim_alltoall"
+        self.fills_first_result_only = self.type == _PACKS_SHARD
         self.is_uninitialized = is_uninitialized(self.type)
         self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
         self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
@@ -142,6 +145,8 @@ class Schema:
     def _use_of(self, argument: Any) -> Use:
         is_self = argument.name == "self"
         if is_self and _READS_ONLY_SHAPE.fullmatch(self.type):
+            return _NONE
+        if self.type == _PACKS_SHARD and argument.name == "all_gather_output":
             return _NONE
         if not (argument.alias_info and argument.alias_info.is_write):
             return _READ

@@ -26,8 +26,7 @@ class Snapshots:
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
         self._blank = [0, 0, 0, 0, *[math.nan] * len(names)]
-        self._copies: list[bytes] = []
-        self._waiting: list[list[Any]] = []
+        self._waiting: list[tuple[bytes, list[Any]]] = []
 
     def take(self, tensor: Tensor) -> Stats | None:
         """Of a small float32 tensor in main memory. None if it may hold NaN or Inf."""
@@ -41,17 +40,17 @@ class Snapshots:
             return None
         stats = self._blank.copy()
         if self._names:
-            self._copies.append(copy)
-            self._waiting.append(stats)
-            if len(self._waiting) == _MOST_WAITING:
+            self._waiting.append((copy, stats))
+            if len(self._waiting) >= _MOST_WAITING:
                 self.complete()
         return stats
 
     def complete(self) -> None:
         """Fill in the measures of those taken so far."""
-        copies, waiting, self._copies, self._waiting = self._copies, self._waiting, [], []
-        if not waiting:
+        if not self._waiting:
             return
+        copies, waiting = zip(*self._waiting, strict=True)
+        self._waiting = []
         values = np.frombuffer(b"".join(copies), np.float32).astype(np.float64)
         sizes = np.array([len(copy) >> 2 for copy in copies])
         starts = sizes.cumsum() - sizes

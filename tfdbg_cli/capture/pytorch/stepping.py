@@ -35,7 +35,7 @@ class Stepping:
     def before_backward(self) -> None:
         self._finished.clear()
 
-    def before_update(self, optimizer: Any) -> None:
+    def before_update(self, optimizer: Any, *, has_closure: bool) -> None:
         recorder, tracer = self._recorder, self.tracer
         self.has_updated = True
         if self._updating and self._updating[0] is optimizer:  # Its last update raised.
@@ -43,7 +43,7 @@ class Stepping:
         self._updating.append(optimizer)
         if len(self._updating) > 1:
             return
-        if id(optimizer) in self._finished:
+        if has_closure or id(optimizer) in self._finished:
             self._finished.clear()
         elif self._finished and not recorder.is_manual:  # Several share one backward pass.
             recorder.resume_step()

@@ -76,6 +76,8 @@ class Tracer:
 
     def after(self, schema: Schema, runs: list[Run], result: Any) -> None:
         results = [result] if type(result) is Tensor else list(tensors_in(result))
+        if schema.fills_first_result_only:
+            del results[1:]
         for run in runs:
             if schema.is_view and not schema.is_entry:
                 self._results.add_views(schema, run, results)
@@ -131,12 +133,15 @@ class Tracer:
         return start
 
     def _place_forward(self, schema: Schema, run: Run, place: Place) -> None:
-        run.is_update = is_update = self.places.optimizer is not None
+        optimizer = self.places.optimizer
+        if optimizer and (place.path or torch.is_grad_enabled()):  # This is its closure.
+            optimizer = None
+        run.is_update = is_update = optimizer is not None
         if (is_update or run.targets or run.element is not None) and not schema.tracks:
             run.subject = self._subject(run)
             if run.subject is None and run.targets and is_update and self.find_new_state():
                 run.subject = self._subject(run)
-        run.op = self.places.forward_op(place, schema, run.subject)
+        run.op = self.places.forward_op(place, schema, run.subject, optimizer)
         run.is_scaling = place.is_scaling
 
     def _accumulating(self, schema: Schema, run: Run, leaf: Any) -> Op:

@@ -38,7 +38,7 @@ class Ledger:
         self._scope = builder.graph.add_scope("")
 
     def take(self, block: Block, offset: int) -> None:
-        if "source" in block:
+        if "source" in block and block["text"]:  # Read now, so that any damage is reported.
             place = (self._builder.files[self.name], offset, block.end - offset)
             self._builder.texts[str(block["source"])] = place
         # In this order, each kind of definition refers only to earlier ones.
