@@ -13,7 +13,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.limits import checked_size
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, Rule, read_varint
+from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, Rule, unpack_varints
 
 # By TensorFlow's own numbers.
 DTYPES: tuple[str | None, ...] = (
@@ -41,6 +41,7 @@ _LISTS = {
     "bool": (11, "bools", "?"),
 }
 _RAW_LISTS = {5, 6, 9, 12}  # Packed, these are byte for byte what content would be.
+_LONGEST_LENGTH = 5  # Bytes in the varint of a string's length.
 _SUB_BYTE = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 
 # Takes the values out of a Tensor, and leaves the dtype and shape.
@@ -94,6 +95,8 @@ def raw_cut(spec: Spec, cuts: Sequence[Cut]) -> Cut | None:
 
 def view_of(tensor: Message) -> TensorView:
     """The value. That of a TensorList is its elements, stacked, or end to end if they differ."""
+    if dtype_name(tensor.dtype) == "string" and (content := tensor.content):
+        return _split(content, spec_of(tensor))
     elements = list_elements(tensor)
     if not elements:
         return TensorView.of(decode(tensor))
@@ -123,7 +126,8 @@ def decode(tensor: Message) -> Array:
     if spec.dtype in OPAQUE:
         flat = _objects([_describe(handle) for handle in _handles(tensor, spec)])
     elif spec.dtype == "string":
-        flat = _objects(_split(tensor.content, spec.size) if tensor.content else tensor.strings)
+        content = tensor.content
+        flat = _split(content, spec).read().ravel() if content else _objects(tensor.strings)
     else:
         flat = _numbers(tensor, spec)
     if len(flat) < spec.size <= MOST_REPEATED and len(flat):  # The last value repeats.
@@ -151,23 +155,28 @@ def _numbers(tensor: Message, spec: Spec) -> Array:
     return listed.view(dtype)
 
 
-def _split(content: bytes, count: int) -> list[bytes]:
+def _split(content: bytes, spec: Spec) -> TensorView:
     """Strings and handles are stored as all their lengths, then all their bytes."""
-    if count > len(content):
-        raise DamageError(f"{count:,} strings cannot fit in {len(content):,} bytes")
-    lengths, position = [], 0
-    for _ in range(count):
-        length, position = read_varint(content, position)
-        lengths.append(length)
-    bounds = list(itertools.accumulate(lengths, initial=position))
-    if bounds[-1] != len(content):
+    count = spec.size
+    start = np.frombuffer(content, np.uint8)[: _LONGEST_LENGTH * count]
+    ends = np.flatnonzero(start < 0x80)[:count] + 1
+    if not 0 < count == len(ends):
+        raise DamageError(f"{len(content):,} bytes do not hold {count:,} strings")
+    lengths = unpack_varints(start[np.newaxis, : ends[-1]])[1]
+    bounds = np.append(ends[-1], lengths).cumsum()
+    if not 0 <= lengths.min() <= lengths.max() <= len(content) == bounds[-1]:
         raise DamageError("the lengths of a tensor's strings do not add up")
-    return [content[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+    def read_elements(first: int, wanted: int) -> Array:
+        spans = itertools.pairwise(bounds[first : first + wanted + 1].tolist())
+        return _objects([content[begin:end] for begin, end in spans])
+
+    return TensorView.row_major(read_elements, np.dtype(object), spec.shape)
 
 
 def _handles(tensor: Message, spec: Spec) -> list[Message]:
     if tensor.content:
-        return [parse(spec.dtype.title(), data) for data in _split(tensor.content, spec.size)]
+        return [parse(spec.dtype.title(), one) for one in _split(tensor.content, spec).read().flat]
     handles = list(tensor.variants or tensor.resources)
     if len(handles) != spec.size:
         raise DamageError(f"a tensor of shape {spec.shape} holds {len(handles):,} handles")

@@ -10,6 +10,9 @@ from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
@@ -73,6 +76,20 @@ def read_varint(data: bytes, position: int = 0) -> tuple[int, int]:
         if byte < 0x80:
             return value, position + count + 1
     raise DamageError("a number is cut short")
+
+
+def unpack_varints(packed: Array) -> tuple[Array, Array]:
+    """From a row of packed numbers per record: how many each has, and all of them."""
+    is_last = packed < 0x80
+    if packed.size and not is_last[:, -1].all():
+        raise DamageError("a list of numbers is cut short")
+    flat, ends = packed.reshape(-1), np.flatnonzero(is_last)
+    if not len(ends):
+        return np.zeros(len(packed), np.int64), np.empty(0, np.int64)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    shifts = 7 * (np.arange(len(flat)) - np.repeat(starts, ends - starts + 1))
+    numbers = np.add.reduceat((flat & 0x7F).astype(np.int64) << shifts, starts)
+    return is_last.sum(axis=1), numbers
 
 
 def fields(data: Sliceable, start: int, stop: int) -> Iterator[Field]:

@@ -23,8 +23,9 @@ from tfdbg_cli.readers.tensorflow.records import (
     read_batches,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message
+from tfdbg_cli.readers.tensorflow.wire import unpack_varints
 from tfdbg_cli.readers.v2 import values
-from tfdbg_cli.readers.v2.templates import Group, Templates, unpack_varints
+from tfdbg_cli.readers.v2.templates import Group, Templates
 
 _TIME, _INPUT_IDS, _OUTPUT_IDS = (1,), (9, 4), (9, 5)
 

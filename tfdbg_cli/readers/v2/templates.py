@@ -133,17 +133,3 @@ def _models(words: Array) -> Array:
     collided = np.flatnonzero(words != words.take(models, axis=0)) // width
     models[collided] = collided
     return np.asarray(models)
-
-
-def unpack_varints(packed: Array) -> tuple[Array, Array]:
-    """From a row of packed numbers per record: how many each has, and all of them."""
-    is_last = packed < 0x80
-    if packed.size and not is_last[:, -1].all():
-        raise DamageError("a list of ids is cut short")
-    flat, ends = packed.reshape(-1), np.flatnonzero(is_last)
-    if not len(ends):
-        return np.zeros(len(packed), np.int64), np.empty(0, np.int64)
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    shifts = 7 * (np.arange(len(flat)) - np.repeat(starts, ends - starts + 1))
-    numbers = np.add.reduceat((flat & 0x7F).astype(np.int64) << shifts, starts)
-    return is_last.sum(axis=1), numbers
