@@ -90,3 +90,9 @@ def test_memory_does_not_grow_with_the_tensor(shape):
     tracemalloc.stop()
     assert (picture.values == 1).all() and bins == [(1, 1, view.size)]
     assert peak < 8 << 20
+
+
+def test_a_float32_just_below_an_edge_stays_below_it():
+    array = np.array([0, 0.7, 0.1, 1], np.float32)  # 0.7 is rounded down, and 0.1 up.
+    bins = even_bins(TensorView.of(array), 0, 1, 10)
+    assert [one.elements for one in bins] == [1, 1, 0, 0, 0, 0, 1, 0, 0, 1]

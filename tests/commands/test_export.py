@@ -2,9 +2,12 @@
 
 import json
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
+
+from tfdbg_cli.model import part
 
 STRING = r'"((?:[^"\\]|\\.)*)"'
 NODE = re.compile(rf'  {STRING} \[label={STRING}, fillcolor="#\w{{6}}"\];')
@@ -95,3 +98,11 @@ def test_names_stay_text(cli, tmp_path):
     assert (len(set(nodes)), edges) == (len(names), [])
     assert "&lt;" not in dot
     assert "\x1b" not in dot
+
+
+def test_a_neighbourhood_reads_no_value_outside_it(tmp_path, cli):
+    np.save(tmp_path / "near.npy", np.ones(3))
+    np.save(tmp_path / "far.npy", np.ones(3))
+    with mock.patch.object(part, "summarize", wraps=part.summarize) as measured:
+        assert nodes_of(cli(tmp_path, "graph", "near", "--json"))["near"]["health"] == "ok"
+    assert measured.call_count == 1

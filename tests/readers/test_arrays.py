@@ -214,3 +214,12 @@ def test_a_compressed_array_is_inflated_about_once_in_any_order(tmp_path, monkey
     fetched.clear()
     assert row.view()[-1, -1].read() == array[-1, -1]
     assert sum(fetched) < array.nbytes / 4
+
+
+def test_many_small_values_are_measured_only_once(tmp_path):
+    path = tmp_path / "a.safetensors"
+    save_file({f"layer{n}": np.ones(2, np.float32) for n in range(1200)}, path)
+    for waiting in (1200, 0):
+        rows = open_dump(path).rows
+        assert rows.unmeasured("health").sum() == waiting
+        assert set(rows.values("health")) == {"ok"}

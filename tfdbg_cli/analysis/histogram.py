@@ -68,15 +68,23 @@ def _round_up(width: Fraction) -> Fraction:
 
 
 def _count(view: TensorView, edges: list[float]) -> list[int]:
-    """Sorting a block and looking up the edges beats looking up each element."""
     cuts = np.array([*edges[:-1], math.nextafter(edges[-1], math.inf)], np.float64)
     below: Array = np.zeros(len(cuts), np.int64)
     with progress.task("Counting", view.size, " elements") as advance, np.errstate(all="ignore"):
         for block in view.in_storage_order().blocks():
-            below += np.sort(as_real(block) * 1).astype(np.float64).searchsorted(cuts)
+            below += _below(as_real(block), cuts)
             advance(len(block))
     counts: list[int] = np.diff(below).tolist()
     return counts
+
+
+def _below(values: Array, cuts: Array) -> Array:
+    """How many values lie below each cut. Either way beats looking up each value."""
+    if values.dtype != np.float32 or len(cuts) > 2 * USUAL_BINS:
+        return np.sort(values * 1).astype(np.float64).searchsorted(cuts)
+    near = cuts.astype(np.float32)
+    ceilings = np.where(near < cuts, np.nextafter(near, np.float32(np.inf)), near)
+    return np.array([np.count_nonzero(values < ceiling) for ceiling in ceilings])
 
 
 def _trimmed(bins: list[Bin]) -> list[Bin]:

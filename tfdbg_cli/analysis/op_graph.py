@@ -29,7 +29,7 @@ class Vertex:
 
 def op_graph(stretch: Stretch, ops: set[int] | None = None) -> list[Vertex]:
     """These ops, or else those of the stretch, with the edges among them."""
-    part, graph, rollup = stretch.part, stretch.part.graph, Rollup(stretch)
+    part, graph, rollup = stretch.part, stretch.part.graph, Rollup(stretch, ops)
     operands = _operands(stretch)
     edges: dict[Edge, Sources] = {
         Edge.DATA: {op: [source for _, source in own] for op, own in operands.items()},

@@ -44,9 +44,14 @@ class Tally(NamedTuple):
 
 
 class Rollup:
-    def __init__(self, stretch: Stretch) -> None:
+    def __init__(self, stretch: Stretch, ops: set[int] | None = None) -> None:
+        """If only some ops will be asked about, the values of the rest are left unread."""
         part, rows = stretch
-        part.measure(rows)
+        waiting = part.unmeasured(rows)
+        if ops is not None:
+            owners = part.graph.tensor_ops[part.table["tensor"][waiting]]
+            waiting = waiting[np.isin(owners, list(ops))]
+        part.measure(waiting)
         self._graph = part.graph
         tensors, health = part.table["tensor"][rows], part.table["health"][rows]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
@@ -36,6 +35,7 @@ Shape = tuple[int | None, ...]
 Derived = TypeVar("Derived")
 
 _LARGE_VALUE, _WORTH_REMEMBERING = 1 << 18, 1 << 22  # Bytes.
+_MANY_VALUES = 1000
 _SECONDS_PER_VALUE, _SECONDS_PER_BYTE = 1e-4, 3e-10
 _NOTING = threading.Lock()  # The UI measures in several threads at once.
 
@@ -210,7 +210,7 @@ class Part:
 
     def note(self, rows: Array, summaries: Sequence[Summary], depth: Depth) -> None:
         """Enter what was measured into the table."""
-        columns = from_records({**asdict(summary), "depth": depth} for summary in summaries)
+        columns = from_records({**vars(summary), "depth": depth} for summary in summaries)
         del columns["size"]
         # Health and depth say that a row is measured, so another thread must see them last.
         columns |= {"health": health_of(columns), "depth": columns.pop("depth")}
@@ -219,7 +219,8 @@ class Part:
             self._put(rows[is_news], {name: new[is_news] for name, new in columns.items()})
         # Damage met while measuring is not in the index, so it has to be met again next time.
         undamaged = len(self.problems) == len(self.entries["problems"])
-        if undamaged and self.table.take("length", rows).sum() > _WORTH_REMEMBERING:
+        are_many = len(rows) > max(_MANY_VALUES, len(self.table) // 16)  # Whole columns are saved.
+        if undamaged and (are_many or self.table.take("length", rows).sum() > _WORTH_REMEMBERING):
             self.backing.remember({f"row.{name}": self.table[name] for name in MEASURED})
 
     def _put(self, rows: Array, columns: Columns) -> None:
