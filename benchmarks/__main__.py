@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from . import diff, following, graph, recorder, report, ui
+from . import diff, following, graph, ranks, recorder, report, ui
 from .jobs import HERE, Job, JobFailed, Sample, environment, measure
 from .rows import ROWS, Row
 
@@ -97,8 +97,10 @@ def main() -> int:
     recorder_rows = [
         row for row in recorder.COMPARISONS if any(re.search(p, row.name) for p in args.patterns)
     ]
-    if not (rows or ui_rows or recorder_rows):
+    has_ranks = any(re.search(pattern, ranks.NAME) for pattern in args.patterns)
+    if not (rows or ui_rows or recorder_rows or has_ranks):
         names = [*titles.values(), *(row.name for row in comparisons + recorder.COMPARISONS)]
+        names.append(ranks.NAME)
         parser.error(f"no row matches; the rows are: {'; '.join(names)}")
     if args.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -120,6 +122,8 @@ def main() -> int:
         exit_code |= run_ui_rows(ui_rows, args.workloads, args.repeats)
     if recorder_rows:
         exit_code |= recorder.run_rows(recorder_rows, args.repeats)
+    if has_ranks:
+        exit_code |= ranks.run(args.workloads, args.repeats)
     return exit_code
 
 

@@ -64,6 +64,7 @@ class TestVerdicts:
             ("bad_batch", ("Placeholder", 1, 2, [1], [0, 2])),
             ("bucket_views", ("Placeholder", 1, 2, [1], [0, 2])),
             ("compressed", ("Placeholder", 1, 2, [1], [0, 2])),
+            ("sharded", ("Placeholder", 1, 2, [1], [0, 2])),
             ("log_of_zero", ("aten.log", 1, 2, [1], [0, 2])),
             ("everywhere", ("aten.log", 0, 2, [0, 1, 2], [])),
             ("pipeline", ("aten.sqrt", 0, 0, [0], [1, 2])),

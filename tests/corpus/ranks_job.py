@@ -68,6 +68,27 @@ def scaled():
         scaler.update()
 
 
+def sharded():
+    """FSDP frees and regrows its buffers. In deterministic mode, blank memory is all NaN."""
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (3,))
+    model = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 5))
+    for module in (model[0], model):
+        fully_shard(module, mesh=mesh)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    torch.use_deterministic_algorithms(True)
+    for step in range(4):
+        batch = torch.randn(5, 4).numpy()
+        if (step, dist.get_rank()) == (BAD_STEP, BAD_RANK):
+            spoil_batch(batch, None)
+        optimizer.zero_grad()
+        model(torch.tensor(batch)).square().mean().backward()
+        optimizer.step()
+    torch.use_deterministic_algorithms(False)
+
+
 def made_on(rank):
     return torch.sqrt(torch.tensor([4.0, -1.0 if dist.get_rank() == rank else 1.0]))
 
@@ -123,6 +144,7 @@ def late():
 CASES = {
     "unrecorded": train,
     "healthy": train,
+    "sharded": sharded,
     "bad_batch": lambda: train(spoil_batch),
     "log_of_zero": lambda: train(spoil_weights, bucket_cap_mb=1e-5),
     "everywhere": lambda: train(spoil_weights, range(3)),

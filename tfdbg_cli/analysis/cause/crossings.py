@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding, Graded
+from tfdbg_cli.analysis.cause.reasons import Explanation
 from tfdbg_cli.analysis.cause.verdicts import Court, Judgement, Severity
 from tfdbg_cli.analysis.cause.write_up import WriteUp
 from tfdbg_cli.analysis.exchanges import Contributions, Exchange, Job
@@ -14,6 +15,11 @@ from tfdbg_cli.analysis.op_kinds import MOVES, Kind, is_received, kind_of_op
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.model.rows import Row
+
+_OVERFLOW = Explanation(
+    "an overflow in the reduction: what each rank sent was finite",
+    "Divide before reducing, or reduce in a wider type.",
+)
 
 
 class Crossings:
@@ -123,10 +129,8 @@ def _unexplained(arrived: Graded, given: Contributions) -> Graded:
     grade, arrival = arrived
     unseen = sorted(given.missing + given.silent)
     if given.rows and not unseen and kind_of_op(arrival.row.op_type or "") is Kind.ADD:
-        reason = "an overflow in the reduction: what each rank sent was finite"
-        remedy = "Divide before reducing, or reduce in a wider type."
         if grade == Severity.CAUSE:
-            arrival = replace(arrival, reason=reason, remedy=remedy)
+            arrival = replace(arrival, reason=_OVERFLOW.reason, remedy=_OVERFLOW.remedy)
         return Graded(grade, arrival)
     if grade == Severity.CAUSE and _is_only_kept(arrival) and arrival.is_stored:
         grade = Severity.WARNING
