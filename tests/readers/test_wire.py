@@ -66,3 +66,9 @@ def test_any_bytes_are_carved_within_bounds_or_called_damaged(data):
 def test_a_length_past_the_end_is_refused():
     with pytest.raises(DamageError, match="cut short"):
         carve(b"\x0a" + varint(2**60), PLAN)
+
+
+def test_a_million_repeats_are_one_cut():
+    data = field(1, 7) + field(8, b"word") * 1_000_000
+    remainder, cuts, _ = carve(data, {8: Rule.REST})
+    assert (remainder, [(cut.start, cut.stop) for cut in cuts]) == (field(1, 7), [(4, len(data))])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ DTYPES: tuple[str | None, ...] = (
 TENSOR_LIST = "tensorflow::TensorList"
 MOST_REPEATED = 1 << 24  # Elements that a short list of values may stand for.
 
-CONTENT = 4
+CONTENT, _STRINGS = 4, 8
 # The field that lists a dtype's values where there is no content: its number, name and type.
 _LISTS = {
     "float32": (5, "floats", "f4"),
@@ -45,7 +45,11 @@ _LONGEST_LENGTH = 5  # Bytes in the varint of a string's length.
 _SUB_BYTE = {"int4": 0xF, "uint4": 0xF, "int2": 0x3, "uint2": 0x3}
 
 # Takes the values out of a Tensor, and leaves the dtype and shape.
-VALUES_CUT: Plan = {1: Rule.PIN, 2: Rule.PIN, **dict.fromkeys(range(CONTENT, 19), Rule.CUT)}
+VALUES_CUT: Plan = {
+    **dict.fromkeys((1, 2), Rule.PIN),
+    **dict.fromkeys(range(CONTENT, 19), Rule.CUT),
+    _STRINGS: Rule.REST,  # Each string is a field, and protobuf writes fields in order.
+}
 
 
 class Spec(NamedTuple):
@@ -95,8 +99,12 @@ def raw_cut(spec: Spec, cuts: Sequence[Cut]) -> Cut | None:
 
 def view_of(tensor: Message) -> TensorView:
     """The value. That of a TensorList is its elements, stacked, or end to end if they differ."""
-    if dtype_name(tensor.dtype) == "string" and (content := tensor.content):
-        return _split(content, spec_of(tensor))
+    if dtype_name(tensor.dtype) == "string":
+        spec, content, listed = spec_of(tensor), tensor.content, tensor.strings
+        if content:
+            return _split(content, spec)
+        if len(listed) == spec.size:
+            return _lazily(lambda begin, end: listed[begin:end], spec)
     elements = list_elements(tensor)
     if not elements:
         return TensorView.of(decode(tensor))
@@ -167,11 +175,17 @@ def _split(content: bytes, spec: Spec) -> TensorView:
     if not 0 <= lengths.min() <= lengths.max() <= len(content) == bounds[-1]:
         raise DamageError("the lengths of a tensor's strings do not add up")
 
-    def read_elements(first: int, wanted: int) -> Array:
-        spans = itertools.pairwise(bounds[first : first + wanted + 1].tolist())
-        return _objects([content[begin:end] for begin, end in spans])
+    def fetch(begin: int, end: int) -> list[bytes]:
+        return [content[a:b] for a, b in itertools.pairwise(bounds[begin : end + 1].tolist())]
 
-    return TensorView.row_major(read_elements, np.dtype(object), spec.shape)
+    return _lazily(fetch, spec)
+
+
+def _lazily(fetch: Callable[[int, int], list[bytes]], spec: Spec) -> TensorView:
+    """Only the strings that are read become objects."""
+    return TensorView.row_major(
+        lambda start, count: _objects(fetch(start, start + count)), np.dtype(object), spec.shape
+    )
 
 
 def _handles(tensor: Message, spec: Spec) -> list[Message]:

@@ -27,6 +27,7 @@ class Sliceable(Protocol):
 
 class Rule(Enum):
     CUT = "Take the field out, and say where it was."
+    REST = "Cut from here to the end of the message, without visiting each repeat of the field."
     PIN = "Keep the field, and count its bytes as part of the layout."
 
 
@@ -129,6 +130,9 @@ def stencil_of(data: Sliceable, plan: Plan) -> Stencil:
         for number, head, begin, end in fields(data, start, stop):
             rule = plan.get(number)
             layout.extend(range(head, end if rule is Rule.PIN else begin))
+            if rule is Rule.REST:
+                cuts.append(Cut((*path, number), owner, begin, stop))
+                break
             if rule is Rule.CUT:
                 cuts.append(Cut((*path, number), owner, begin, end))
             elif rule is None or rule is Rule.PIN:

@@ -101,11 +101,14 @@ class _Full:
     def __init__(self, view: TensorView, grid: Grid, speller: Speller) -> None:
         self._view, self._grid, self._speller = view, grid, speller
 
-    def _block(self, first_row: int, bounds: Array) -> Block:
-        """The block whose lines begin at these positions, and which ends at the last."""
-        start, stop = int(bounds[0]), int(bounds[-1])
+    def _spelled(self, start: int, stop: int) -> tuple[Array, Words]:
         values = self._view.stretch(start, stop)
-        words, cells = self._speller.spell(values), np.arange(stop - start + 1)
+        return values, self._speller.spell(values)
+
+    def _block(self, first_row: int, bounds: Array, values: Array, words: Words) -> Block:
+        """Its lines begin at these positions, and it ends at the last. The words may go on."""
+        start, cells = int(bounds[0]), np.arange(bounds[-1] - bounds[0] + 1)
+        values, words = values[: cells[-1]], Words(words.text, words.offsets[: len(cells)])
         rows = _rows(self._grid, first_row, bounds[1:])
         return Block(values, cells[:-1], words, cells + start, bounds - start, rows, rows * 0)
 
@@ -134,7 +137,9 @@ class _Even(_Full):
     def block(self, number: int) -> Block:
         first = number * self._block_lines
         lines = np.arange(first, min(first + self._block_lines, self._lines) + 1)
-        return self._block(self.origin(number)[0], self._position_of(lines))
+        bounds = self._position_of(lines)
+        spelled = self._spelled(int(bounds[0]), int(bounds[-1]))
+        return self._block(self.origin(number)[0], bounds, *spelled)
 
 
 class _Ragged(_Full):
@@ -146,23 +151,24 @@ class _Ragged(_Full):
         lines = position = 0
         while position < grid.size:
             self._origins.append((lines + grid.blank_lines_before(position), position))
-            bounds = self._bounds_from(position)
+            bounds, _, _ = self._lines_from(position)
             lines, position = lines + len(bounds) - 1, int(bounds[-1])
         self.num_blocks = len(self._origins)
 
-    def _bounds_from(self, start: int) -> Array:
+    def _lines_from(self, start: int) -> tuple[Array, Array, Words]:
         longest_line = min(max(self._grid.room, 1), self._grid.row_length)
         stop = min(start + BLOCK_WORDS + longest_line, self._grid.size)
-        words = self._speller.spell(self._view.stretch(start, stop))
+        values, words = self._spelled(start, stop)
         bounds = start + self._grid.wrap(np.arange(start, stop + 1), words.offsets)
-        return bounds if stop == self._grid.size else bounds[:-1]  # The last line may go on.
+        is_last = stop == self._grid.size  # Otherwise, the last line may go on.
+        return bounds if is_last else bounds[:-1], values, words
 
     def origin(self, number: int) -> tuple[int, int]:
         return self._origins[number]
 
     def block(self, number: int) -> Block:
         first_row, position = self._origins[number]
-        return self._block(first_row, self._bounds_from(position))
+        return self._block(first_row, *self._lines_from(position))
 
 
 class Elided:
