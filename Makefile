@@ -13,7 +13,7 @@ BENCH ?=
 OLDEST ?= python3.11
 NEWEST ?= python3.14
 
-.PHONY: help demo test test-frameworks test-packaging test-all lint bench fixtures examples
+.PHONY: help demo test test-frameworks test-packaging test-all lint bench survey fixtures examples
 .PHONY: test-oldest test-newest damage fuzz
 .NOTPARALLEL:
 
@@ -60,6 +60,9 @@ lint: .venv-frameworks/ready ## Check style and types
 bench: .venv-frameworks/ready ## Time tfdbg-cli beside TensorFlow's readers (2.6 GB in .bench/)
 	$(FULL)/python -m pip install --quiet --editable '.[frameworks,bench]'
 	$(FULL)/python -m benchmarks $(BENCH)
+
+survey: .venv-frameworks/ready ## Find what grows faster than its job, on dumps of many shapes
+	$(FULL)/python -m benchmarks.survey --slower-than 0.5
 
 fixtures: .venv-frameworks/ready ## Record tests/fixtures/ again
 	set -f; $(FULL)/python -m tests.corpus --archive tests/fixtures $(CASES)

@@ -29,3 +29,8 @@ def printed_elements(output: str) -> tuple[int, ...]:
     array = output.partition("array(")[2].rpartition("]")[0]
     elements = re.findall(r"nan|inf|\d+\.", array)
     return (len(elements), elements.count("nan")) if elements else ()
+
+
+def decimals(output: str) -> tuple[str, ...]:
+    """Every number with a point in an array's text."""
+    return tuple(re.findall(r"-?\d+\.\d*", output.partition("array(")[2]))

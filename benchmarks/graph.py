@@ -28,6 +28,9 @@ def beside_info(line: str, pattern: str) -> Row:
 ROWS = [
     same_command("ni", "v1-many", "ni culprit", layers, target=10),
     same_command("li -r", "v1-many", "li -r culprit", layers, target=10),
+    same_command("lo -r", "v1-many", "lo -r block0/layer0", layers, target=10),
+    same_command("lt", "v1-many", "lt", layers, target=10),
+    same_command("lt -s tensor_name", "v1-many", "lt -s tensor_name", layers, target=10),
     beside_info("ni culprit", r"At: step 2199\n  Value: culprit:0  \d+ -inf"),
     beside_info("history culprit", r"2,200 values, first bad at step 2199"),
     beside_info("ps workloads.py", r"L\d+!.*culprit"),

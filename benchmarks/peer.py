@@ -2,7 +2,7 @@
 
 python peer.py DUMP first-bad-health    a v2 dump of summaries
 python peer.py DUMP first-bad-value     a v2 dump of full tensors
-python peer.py DUMP COMMAND [ARGS]      a v1 dump: any of tfdbg's lt, pt, ni, li and lo
+python peer.py DUMP COMMAND [ARGS]      a v1 dump: any of tfdbg's lt, pt, ni, li, lo and eval
 """
 
 import sys
@@ -52,6 +52,7 @@ def tfdbg(dump: str, command: str, *arguments: str) -> str:
         "ni": analyzer.node_info,
         "li": analyzer.list_inputs,
         "lo": analyzer.list_outputs,
+        "eval": analyzer.evaluate_expression,
     }
     return "\n".join(handlers[command](list(arguments), screen_info={"cols": 120}).lines)
 

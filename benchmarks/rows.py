@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .answers import first_tensor_is, printed_elements, summary_counts
+from .answers import decimals, first_tensor_is, printed_elements, summary_counts
 from .jobs import Answer, Job, ours, tensorflow
 
 
@@ -55,4 +55,7 @@ ROWS = [
     first_bad("first bad", "v1-big", target=20),
     same_command("pt -s, 67M elements", "v1-big", SUMMARY, summary_counts, target=12),
     same_command("pt -a, 1M elements", "v1-big", MILLION_ELEMENTS, printed_elements, target=20),
+    same_command("pt -a, 1M float16", "v1-float16", "pt value:0 -a", decimals, target=10),
+    same_command("pt -a, 1M strings", "v1-strings", "pt value:0 -a", decimals, target=10),
+    same_command("eval", "v1-many", "eval np.sin(`block9/layer450:0`)", decimals, target=10),
 ]

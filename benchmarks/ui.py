@@ -18,6 +18,7 @@ from .jobs import JobFailed, environment
 ROWS, COLUMNS = 30, 120
 QUIET_SECONDS = 0.1  # With no output for this long, a frame is whole.
 DOWN_AND_UP = "j" * 49 + "k" * 49  # More than a screen, so that it scrolls.
+VERDICT = "FAULT|HEALTHY|UNKNOWN"
 TARGET = 2
 HEADER = (
     "| Job | Baseline | Time | Case | Time | Ratio | Target | Result |\n"
@@ -54,8 +55,8 @@ def terminal(*command: object) -> Iterator[pexpect.spawn]:
             child.close(force=True)
 
 
-def ui(dump: Path) -> contextlib.AbstractContextManager[pexpect.spawn]:
-    return terminal(Path(sysconfig.get_path("scripts")) / "tfdbg-cli", dump)
+def ui(dump: Path, *options: str) -> contextlib.AbstractContextManager[pexpect.spawn]:
+    return terminal(Path(sysconfig.get_path("scripts")) / "tfdbg-cli", dump, *options)
 
 
 def imports(_: Workload) -> float:
@@ -87,7 +88,7 @@ def frame_after(child: pexpect.spawn, keys: str) -> float:
 
 def median_key(dump: Path, preparation: str) -> float:
     with ui(dump) as child:
-        child.expect("FAULT|HEALTHY|UNKNOWN")
+        child.expect(VERDICT)
         frame_after(child, preparation)
         time.sleep(1)
         return median(frame_after(child, key) for key in DOWN_AND_UP)

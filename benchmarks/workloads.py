@@ -1,10 +1,11 @@
 """Write a large dump with real TensorFlow: python workloads.py WORKLOAD FOLDER
 
-In each, the first non-finite value comes late, from a Log named "culprit", so a search has to read
+In most, the first non-finite value comes late, from a Log named "culprit", so a search has to read
 nearly everything. TensorFlow's debug state is global, so each workload needs its own process.
 """
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -47,13 +48,28 @@ def chain(out: Path, depth: int, width: int) -> None:
     feed = x = v1.placeholder(tf.float32, [width, width], name="input")
     for index in range(depth):
         x = tf.sin(x, name=f"block{index // 50}/layer{index}")
-    x = tf.math.log(x, name="culprit")
+    run_watched(out, tf.math.log(x, name="culprit"), {feed: noise(width, width)})
+
+
+def converted(out: Path, rows: int, convert: Callable[[tf.Tensor], tf.Tensor]) -> None:
+    """A v1 dump whose last tensor, "value", has rows of 1,000 elements."""
+    tf.compat.v1.disable_eager_execution()
+    feed = tf.compat.v1.placeholder(tf.float32, [rows, 1000])
+    run_watched(out, tf.identity(convert(feed), name="value"), {feed: noise(rows, 1000)})
+
+
+float16s = partial(converted, convert=partial(tf.cast, dtype=tf.float16))
+strings = partial(converted, convert=tf.as_string)
+
+
+def run_watched(out: Path, fetch: tf.Tensor, feeds: dict[tf.Tensor, np.ndarray]) -> None:
+    v1 = tf.compat.v1
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with v1.Session(config=config) as session:
         options = v1.RunOptions()
         debug_utils.watch_graph(options, session.graph, debug_urls=f"file://{out.resolve()}")
-        session.run(x, {feed: noise(width, width)}, options=options)
+        session.run(fetch, feeds, options=options)
 
 
 def runs(out: Path, count: int, depth: int) -> None:
@@ -76,6 +92,8 @@ WORKLOADS = {
     "v2-full": partial(train, mode="FULL_TENSOR", steps=12, depth=10, width=512),
     "v1-many": partial(chain, depth=20_000, width=8),
     "v1-runs": partial(runs, count=400, depth=50),
+    "v1-float16": partial(float16s, rows=1000),
+    "v1-strings": partial(strings, rows=1000),
     "v1-big": partial(chain, depth=3, width=8192),
 }
 
