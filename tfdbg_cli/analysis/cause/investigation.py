@@ -113,19 +113,21 @@ class Investigation:
 
     def _trace_row(self, first: int, together: frozenset[int]) -> None:
         """Its feeds go first, since the order of rows is not always that of cause and effect."""
-        stack, begun = [first], dict[int, Feeds]()
-        while stack:
-            row = stack[-1]
+        path = (
+            {first: self._feeder.feeds(self.flow.node(first))} if first not in self.taints else {}
+        )
+        while path:
+            row, feeds = next(reversed(path.items()))
+            wanted = [f.row for f in feeds.bad if f.row in together and f.row not in self.taints]
+            if any(feed in path for feed in wanted) and _withdraw_last_guess(path):
+                continue
+            if (feed := next((feed for feed in wanted if feed not in path), None)) is not None:
+                path[feed] = self._feeder.feeds(self.flow.node(feed))
+                continue
             node = self.flow.node(row)
-            if row in self.taints:
-                stack.pop()
-            elif row not in begun:
-                begun[row] = self._feeder.feeds(node)
-                stack += [f.row for f in begun[row].bad if f.row in together and f.row not in begun]
-            else:
-                self.taints[row] = self._lineage.taints(node, begun[row])
-                self.fates[row] = self._fates.of(node)
-                self._feeder.remember(node, self.fates[row])
+            self.taints[row] = self._lineage.taints(node, path.pop(row))
+            self.fates[row] = self._fates.of(node)
+            self._feeder.remember(node, self.fates[row])
 
     def _looks_of(self, rows: Array) -> Array:
         """A number for each row's op and role, its flavours, and whether anything took it."""
@@ -161,6 +163,19 @@ class Investigation:
         firsts: dict[tuple[int, int], int] = {}
         looks = zip(np.add.reduceat(hashes, self._starts).tolist(), lengths.tolist(), strict=True)
         return [firsts.setdefault(look, stretch) for stretch, look in enumerate(looks)]
+
+
+def _withdraw_last_guess(path: dict[int, Feeds]) -> bool:
+    """A guess that makes a row its own ancestor is wrong. Each row here waits for the next."""
+    rows = list(path)
+    for place in reversed(range(len(rows) - 1)):
+        feeds, awaited = path[rows[place]], rows[place + 1]
+        if all(feed.is_guess for feed in feeds.bad if feed.row == awaited):
+            feeds.bad = [feed for feed in feeds.bad if feed.row != awaited]
+            for row in rows[place + 1 :]:
+                del path[row]
+            return True
+    return False
 
 
 def _near_changes(looks: Array) -> Array:

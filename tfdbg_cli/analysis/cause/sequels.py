@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
+from tfdbg_cli.analysis.cause.fates import Way
 from tfdbg_cli.analysis.cause.findings import Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
@@ -64,8 +65,6 @@ class Sequels:
         if is_backward and origin.feeds.unseen and origin.kind not in PARTIAL:
             return True  # No data comes in there, so it holds an older value.
         if self._step(cause.origin) == self._step(origin):
-            if origin.kind in READS and self._case.calls.variable_of(origin.node) is None:
-                return True  # The write to it may have been traced later.
             # Gradients mean nothing once the forward pass has failed.
             return is_backward and not self._gradients.is_backward(cause.origin.node)
         # A run that diverges overflows in one op after another.
@@ -79,6 +78,8 @@ class Sequels:
         rows = [node.row for node in itertools.islice(ancestors, _NEAREST) if flow.is_bad(node)]
         if origin.kind not in PARTIAL:
             rows += [feed.row for feed in origin.feeds.bad if feed.is_guess]
+        if origin.kind in READS and not flow.names_its_edges(origin.node):
+            rows += self._stored_in_step_of(origin)  # Its write may have been traced later.
         return {
             self._op(root)
             for row in rows
@@ -86,6 +87,14 @@ class Sequels:
             if not taint.is_mask_like and not case.goes_only_to_selects(taint)
             for root in taint.roots
         }
+
+    def _stored_in_step_of(self, origin: Taint) -> list[int]:
+        start, stop, _ = self._flow.step_at(origin.node.row)
+        return [
+            row
+            for row, fates in self._case.fates.items()
+            if start <= row < stop and any(fate.way is Way.STORED for fate in fates)
+        ]
 
     def _op(self, origin: Taint) -> str:
         return self._flow.op_name(origin.node)
