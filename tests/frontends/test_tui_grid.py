@@ -122,7 +122,7 @@ def test_saving_from_another_tab_takes_the_selected_tensor(tmp_path):
 
 
 def test_a_click_puts_the_cursor_on_a_cell(show):
-    assert show(counting(5, 5) + 100).click("117").status == "[3, 2] = 117"
+    assert show(counting(5, 5) + 900_000).click("900017").status == "[3, 2] = 900017"
 
 
 @pytest.mark.parametrize(
