@@ -111,25 +111,28 @@ def test_the_command_forks_for_many_parts_and_says_the_same(runs, case):
     ("work", "code", "said"),
     [
         ("os._exit(1)", 1, "a worker stopped before it was done"),
-        ("os.kill(PARENT, 2) if item else None; time.sleep(600)", -signal.SIGINT, "Interrupt"),
-        ("os.kill(PARENT, 9) if item else None; time.sleep(600)", -signal.SIGKILL, ""),
+        ("os.kill(PARENT, 2) if item == 1 else None; work_on()", -signal.SIGINT, "Interrupt"),
+        ("os.kill(PARENT, 9) if item == 1 else None; work_on()", -signal.SIGKILL, ""),
     ],
 )
 def test_no_death_leaves_anyone_waiting(work, code, said):
     """A worker that lived on would hold the output open."""
     ended = python(f"""if 1:
         import os, signal, time
-        from tfdbg_cli.model import processes
+        from tfdbg_cli.model import processes, progress
         from tfdbg_cli.model.workers import Load, Workers
         signal.signal(signal.SIGINT, signal.default_int_handler)
         processes.allow()
         PARENT = os.getpid()
+        def work_on():
+            while not time.sleep(0.01): progress.checkpoint()
         def work(item): {work}
-        with Workers(2).map(work, [0, 1], [1, 1], Load.PYTHON) as outcomes:
+        with Workers(2).map(work, range(20), [1] * 20, Load.PYTHON) as outcomes:
             list(outcomes)
     """)
     assert ended.returncode == code
     assert said in ended.stderr
+    assert "Exception in thread" not in ended.stderr
 
 
 def test_a_plain_run_imports_nothing_for_pools_or_servers(case):

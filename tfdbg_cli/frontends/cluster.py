@@ -22,8 +22,7 @@ def connected(address: str) -> Iterator[Executor]:
         import distributed
     except ImportError:
         raise UserError("--scheduler needs an extra: pip install 'tfdbg-cli[dask]'") from None
-    # Whatever Dask would log, it also raises.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    logging.disable()  # Dask logs tracebacks for what it then raises.
     warnings.filterwarnings("ignore", module="distributed")
     try:
         client = distributed.Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)

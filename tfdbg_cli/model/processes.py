@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from tfdbg_cli.model import progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -41,16 +43,16 @@ def pool(count: int, method: str) -> Iterator[Executor]:
 
     # After each read of a pipe, the pool's threads wait this long for the GIL.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    with ProcessPoolExecutor(count, multiprocessing.get_context(method), _serve) as executor:
+    context = multiprocessing.get_context(method)
+    stop = context.Event()  # Killing a worker as it sends an outcome would hang the pool.
+    with ProcessPoolExecutor(count, context, _serve, (stop.is_set,)) as executor:
         try:
             yield executor
-        except BaseException:
-            for process in executor._processes.values():  # Python 3.14 has kill_workers.
-                process.kill()
-            raise
+        finally:
+            stop.set()
 
 
-def _serve() -> None:
+def _serve(should_stop: Callable[[], bool]) -> None:
     """Ctrl-C is the parent's business, and a worker ends with it even if it is killed."""
     import multiprocessing
     import signal
@@ -60,5 +62,6 @@ def _serve() -> None:
             parent.join()
             os._exit(1)
 
+    progress.watch_from_now_on(progress.Leash(should_stop))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -24,8 +24,23 @@ class Watcher:
         """Called between pieces of work. Raise Cancelled to stop it."""
 
 
+class Leash(Watcher):
+    """Watches a worker, so that it stops when nobody waits for it any more."""
+
+    def __init__(self, should_stop: Callable[[], bool]) -> None:
+        self._should_stop = should_stop
+
+    def checkpoint(self) -> None:
+        if self._should_stop():
+            raise Cancelled
+
+
 _NOBODY = Watcher()
 _watcher: ContextVar[Watcher] = ContextVar("watcher", default=_NOBODY)
+
+
+def watch_from_now_on(watcher: Watcher) -> None:
+    _watcher.set(watcher)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -97,7 +98,7 @@ class Workers(NamedTuple):
         if load is Load.ARRAYS:
             return _Choice(_threads(width), _run, batch) if seconds > _WORTH_THREADS else None
         if method := processes.start_method(seconds):
-            return _Choice(processes.pool(width, method), partial(_run_elsewhere, ""), batch)
+            return _Choice(processes.pool(width, method), _run, batch)
         return None
 
 
@@ -127,7 +128,11 @@ def _batches(items: Sequence[Item], seconds: Sequence[float], least: float) -> I
 
 
 def _run(work: Callable[[Item], Outcome], batch: list[Item]) -> list[Outcome]:
-    return list(map(work, batch))
+    outcomes = []
+    for item in batch:
+        progress.checkpoint()
+        outcomes.append(work(item))
+    return outcomes
 
 
 def _run_elsewhere(
@@ -136,8 +141,7 @@ def _run_elsewhere(
     # Otherwise every file would be indexed as damaged.
     if folder and not is_url(folder) and not os.path.exists(folder):
         raise UserError(f"a worker cannot see {folder}; use shared storage, or a URL")
-    with progress.watched_by(progress.Watcher()):
-        return _run(work, batch)
+    return _run(work, batch)
 
 
 def _outcomes(futures: deque[Future[list[Outcome]]]) -> Iterator[Outcome]:
@@ -154,30 +158,19 @@ def _outcomes(futures: deque[Future[list[Outcome]]]) -> Iterator[Outcome]:
             yield from outcomes
 
 
-class _Leash(progress.Watcher):
-    """Watches threads, so that they stop when nobody waits for them any more."""
-
-    is_pulled = False
-
-    def checkpoint(self) -> None:
-        if self.is_pulled:
-            raise progress.Cancelled
-
-
 @contextmanager
 def _threads(count: int) -> Iterator[Executor]:
     from concurrent.futures import ThreadPoolExecutor
 
-    leash = _Leash()
-    with progress.watched_by(leash):
-        context = contextvars.copy_context()
+    context, stop = contextvars.copy_context(), threading.Event()
 
     def inherit() -> None:
         for variable, value in context.items():
             variable.set(value)
+        progress.watch_from_now_on(progress.Leash(stop.is_set))
 
     with ThreadPoolExecutor(count, initializer=inherit) as pool:
         try:
             yield pool
         finally:
-            leash.is_pulled = True
+            stop.set()

@@ -22,6 +22,7 @@ from tfdbg_cli.frontends.tui.query import Query, Selection
 from tfdbg_cli.frontends.tui.reader import Content
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row
+from tfdbg_cli.model.urls import without_credentials
 from tfdbg_cli.text.tensor import HighlightOptions
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Runner:
 
             return partial(self._app.visit, SideBySide(self._app, result, make))
         value = result if isinstance(result, Value) else None
-        return partial(self._show_output, Output(self._app, line, make, value))
+        return partial(self._show_output, Output(self._app, without_credentials(line), make, value))
 
     def _go_home(self) -> Browser:
         home = self._app.home.snapshot()

@@ -129,6 +129,8 @@ def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
             summary = None if is_url(path) else summarize(view, thorough=False)
             if summary:
                 _read_to_end(stream)
+            elif start + member.compress_size > archive_size:
+                raise EOFError
     key, piece = member.filename.removesuffix(".npy"), member.compress_type
     length = member.compress_size
     if piece == zipfile.ZIP_STORED:  # zipfile stops at the smaller, so only that has been checked.
