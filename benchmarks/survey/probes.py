@@ -83,15 +83,16 @@ def probes(dump: Path, subject: dict[str, str], scratch: Path) -> Iterator[Probe
     lines = [line.format(**subject) for line in _BOUNDED]
     (scratch / "batch").write_text("\n".join(lines * 10))
     yield Probe("batch", command(f"--keep-going --batch {shlex.quote(str(scratch / 'batch'))}"))
-    yield Probe("line prompt", partial(_at_the_prompt, dump, lines))
+    yield Probe("line prompt", partial(_at_the_prompt, dump, subject["name"], lines))
     yield Probe("UI", partial(_in_the_ui, dump))
     yield Probe("Python, by column", lambda: open_dump(dump).rows.records() and None)
     yield Probe("Python, by row", partial(_row_by_row, dump))
 
 
-def _at_the_prompt(dump: Path, lines: list[str]) -> None:
+def _at_the_prompt(dump: Path, name: str, lines: list[str]) -> None:
+    os.environ["PAGER"] = "cat"  # Any other would wait for a key.
     with ui.ui(dump, "--ui", "readline") as child:
-        for line in ["pt \t\x15", *lines, "exit"]:  # The first completes a name, and drops it.
+        for line in [f"pt {name[:-1]}\t\x15", *lines, "exit"]:  # Tab completes; Ctrl-U clears.
             child.expect_exact("tfdbg>")
             child.sendline(line)
         child.expect(pexpect.EOF)
