@@ -219,7 +219,7 @@ def test_wrong_usage_is_one_line(diff, options):
 def test_checkpoints(cli):
     assert cli(CHECKPOINTS / "layouts.pth", "diff", CHECKPOINTS / "legacy.bin", "--exact").code == 0
     objects = cli(CHECKPOINTS / "objects.pt", "diff", CHECKPOINTS / "objects.pt", "--json").json
-    assert (objects["compared"], objects["not_compared"]) == (7, 4)
+    assert (objects["compared"], objects["not_compared"]) == (7, 6)
     assert cli(CHECKPOINTS / "checkpoint.pt", "check").code == 0
     assert "nested.0.1.7" in cli(CHECKPOINTS / "layouts.pth", "check").out
 

@@ -85,6 +85,8 @@ def write(out):
         "options": argparse.Namespace(rate=0.1),
         "payload": Payload(),
         "history": np.arange(3.0),
+        "order": np.arange(3),
+        "best": np.float64(0.5),
         "model": model,
     }
     save(objects, out / "objects.pt", {"model": model.state_dict()})

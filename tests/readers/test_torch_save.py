@@ -62,7 +62,7 @@ def test_objects_are_opaque_and_never_run(tmp_path, monkeypatch):
     dump = open_dump(FILES / "objects.pt")
     assert "argparse.Namespace" in dump["options"].reason
     assert "eval" in dump["payload"].reason
-    assert dump["payload"].dtype == "object"
+    assert {dump[name].dtype for name in ("payload", "order", "best")} == {"object"}
     assert (dump["history"].dtype, dump["history"].health) == (None, None)
     with pytest.raises(UserError, match="never loaded"):
         dump["payload"].value()

@@ -83,7 +83,7 @@ class Contents:
         elif isinstance(node, Object) and (tensor := self._tensor(node)):
             self.found.append((key, tensor))
         elif isinstance(node, Object) and node.maker.startswith("numpy."):
-            self.found.append((key, Opaque("NumPy object", "multiarray" in node.maker)))
+            self.found.append((key, Opaque("NumPy object", _is_float_array(node))))
         elif id(node) not in self._entered:
             if isinstance(node, Object) and node.maker not in _PLAIN and owner is None:
                 owner = node.maker
@@ -120,6 +120,15 @@ class Contents:
             raise ValueError("storage")
         dtype = _STORAGE_DTYPES.get(kind.name.rpartition(".")[2].removesuffix("Storage"), "uint8")
         return self.storages.setdefault(key, Storage(key, dtype, count))._replace(dtype=dtype)
+
+
+def _is_float_array(node: Object) -> bool:
+    """A NumPy scalar is a plain number, and an array of integers can hold no NaN."""
+    if node.maker.endswith((".scalar", ".dtype")):
+        return False
+    parts = node.state if type(node.state) is tuple else node.arguments
+    dtypes = [part for part in parts if isinstance(part, Object) and part.maker == "numpy.dtype"]
+    return not any(dtype.arguments[0][:1] in "biuSU" for dtype in dtypes)
 
 
 def _is_count(number: Any) -> bool:
