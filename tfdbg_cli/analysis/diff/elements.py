@@ -95,13 +95,10 @@ def _compare(a: Array, b: Array, bounds: Bounds | None) -> _Block:
 def _compare_ordinary(x: Array, y: Array) -> _Block | None:
     """The quick way, unless there are masks, NaN, Inf or extreme magnitudes."""
     low, high = _SAFE_SQUARES
-    squares = float(x @ x)
-    if not (low < squares < high and (squares < MASK_BELOW**2 or x.min() > MASK_BELOW)):
-        return None
-    if np.array_equal(x, y):
-        return _Block(0, 0, len(x), math.sqrt(squares), math.sqrt(squares), 0, 1)
     block = _norms(x, y)
-    return block if low < block.norm_b**2 < high else None
+    is_safe = all(low < norm**2 < high for norm in (block.norm_a, block.norm_b))
+    is_masked = block.norm_a >= -MASK_BELOW and x.min() <= MASK_BELOW
+    return block if is_safe and not is_masked else None
 
 
 def _compare_any(a: Array, b: Array, *, masks_agree: bool) -> _Block:
@@ -131,8 +128,8 @@ def _norms(x: Array, y: Array) -> _Block:
         cosine = 1 - (distance**2 - (norm_a - norm_b) ** 2) / (2 * norm_a * norm_b)
     elif norm_a * norm_b:
         cosine = float(np.vdot(x, y).real) / (norm_a * norm_b)
-    at = int(np.abs(difference).argmax())
-    largest, magnitude = float(abs(difference[at])), float(max(abs(x[at]), abs(y[at])))
+    at = int(np.abs(difference, out=difference).real.argmax())
+    largest, magnitude = float(difference[at].real), float(max(abs(x[at]), abs(y[at])))
     return _Block(0, 0, len(x), norm_a, norm_b, distance, cosine, largest, magnitude)
 
 

@@ -78,10 +78,13 @@ def mark_sequels(matching: Matching, first: int, before: Drift) -> None:
     limits = np.maximum(least_limits(matching), MARGIN * noise)
     standings[first] = Standing.DIFFERENT
     is_excused = np.isin(standings, (Standing.CLOSE, Standing.SWAMPED)) & (errors > limits)
-    for pair in np.flatnonzero(is_excused).tolist():
-        inputs = set(matching.input_pairs(pair)) - {NONE}
-        if any(standings[each] == Standing.DIFFERENT for each in inputs):
-            standings[pair], matching.limits[pair] = Standing.DIFFERENT, limits[pair]
+    downstream = {first}
+    for pair in range(len(standings) if is_excused.any() else 0):
+        is_reached = not downstream.isdisjoint(matching.input_pairs(pair))
+        if is_reached or standings[pair] == Standing.DIFFERENT:
+            downstream.add(pair)
+            if is_excused[pair]:
+                standings[pair], matching.limits[pair] = Standing.DIFFERENT, limits[pair]
 
 
 def drift_after(matching: Matching, before: Drift) -> Drift:

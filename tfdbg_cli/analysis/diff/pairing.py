@@ -182,7 +182,7 @@ class _Search:
 
 
 def paired_ancestors(side: Stretch, place: int, partners: list[int]) -> set[int]:
-    found, seen, waiting = set(), set[int](), side.operands(place)
+    found, seen, waiting = set(), set[int](), list(side.operands(place))
     while waiting and len(seen) < _MOST_ANCESTORS:
         if (source := waiting.pop()) not in seen:
             seen.add(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from tfdbg_cli.analysis.diff.pairing import NONE, inverse, paired_ancestors
 from tfdbg_cli.analysis.diff.stretch import Stretch
-from tfdbg_cli.analysis.op_kinds import BORDERS, is_gradient, is_watch
+from tfdbg_cli.analysis.op_kinds import BORDERS, is_gradient
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.table import Role
 
@@ -25,6 +26,11 @@ class Pairs(NamedTuple):
     b: Array
     is_stand_in: Array  # Made by different ops.
     is_outcome: Array  # What a module returns or the step leaves, which no later op can put right.
+
+    def partners(self, count: int) -> Array:
+        partners = np.full(count, NONE)
+        partners[self.a[~self.is_stand_in]] = self.b[~self.is_stand_in]
+        return partners
 
 
 def without_stand_ins(partners: Array) -> Pairs:
@@ -77,12 +83,16 @@ def _outcomes(side: Stretch) -> dict[Hashable, list[int]]:
     """What each call of each module returns, the results, and each variable's last contents."""
     outcomes: dict[Hashable, list[int]] = defaultdict(list)
     graph, forward, backward = side.part.graph, [], set[int]()
-    for place, tensor in enumerate(side.tensors.tolist()):
-        op_type, role = side.op_type(place), side.at("role", place)
-        if side.is_leaf(place) or is_watch(op_type) or side.kind(place) in BORDERS:
+    tensors, roles = side.tensors.tolist(), side.column("role").tolist()
+    gradients = {
+        tensor
+        for tensor in set(tensors)
+        if is_gradient(graph.tensor_names[tensor], graph.op_types[graph.tensor_ops[tensor]], ())
+    }
+    for place, (tensor, role) in enumerate(zip(tensors, roles, strict=True)):
+        if side.is_leaf(place) or side.is_bare(place) or side.kind(place) in BORDERS:
             continue
-        is_backward = is_gradient(graph.tensor_names[tensor], op_type, ())
-        if is_backward or not backward.isdisjoint(side.inputs(place)):
+        if tensor in gradients or not backward.isdisjoint(side.inputs(place)):
             backward.add(place)
         if role == Role.STATE and graph.tensor_variables[tensor]:
             outcomes["variable", graph.tensor_variables[tensor]] = [place]
@@ -90,9 +100,9 @@ def _outcomes(side: Stretch) -> dict[Hashable, list[int]]:
             forward.append(place)
         if role == Role.RESULT:
             outcomes["result"].append(side.origin(place))
-    is_forward = set(forward)
+    is_forward, slots = set(forward), graph.tensor_slots[side.tensors].tolist()
     for module, call in _calls(side, forward):
-        firsts = [place for place in reversed(call) if not side.slot(place)]
+        firsts = [place for place in reversed(call) if not slots[place]]
         used_later = (
             place
             for place in firsts
@@ -107,11 +117,11 @@ def _outcomes(side: Stretch) -> dict[Hashable, list[int]]:
 def _calls(side: Stretch, places: list[int]) -> Iterator[tuple[str, list[int]]]:
     """Each unbroken run of rows within a module. The step as a whole is the module ""."""
     running: dict[str, list[int]] = {}
-    for place in places:
-        path = side.module(place).split(".")
+    for own, rows in itertools.groupby(places, side.module):
+        path, run = own.split("."), list(rows)
         within = dict.fromkeys(".".join(path[:depth]) for depth in range(len(path) + 1))
         for module in [module for module in running if module not in within]:
             yield module, running.pop(module)
         for module in within:
-            running.setdefault(module, []).append(place)
+            running.setdefault(module, []).extend(run)
     yield from running.items()

@@ -68,8 +68,10 @@ class Steps:
         matching = self._judged(a, b, pairs, ruler)
         if not self.first:
             if Standing.DIFFERENT in matching.standings and a.labels.has_ops and b.labels.has_ops:
-                pairs = with_stand_ins(a, b, pair(a, b, agree, trust_counters=False))
-                matching = self._judged(a, b, pairs, ruler)
+                careful = pair(a, b, agree, trust_counters=False)
+                if not (pairs.is_outcome.any() and np.array_equal(careful, pairs.partners(len(a)))):
+                    pairs = with_stand_ins(a, b, careful)
+                    matching = self._judged(a, b, pairs, ruler)
             self._blame(matching)
         if len(self._layouts) > _MOST_LAYOUTS:
             self._layouts.clear()

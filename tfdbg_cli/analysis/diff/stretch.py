@@ -15,7 +15,7 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import UNKNOWN
 
-_COPIES = frozenset({Kind.COPY, Kind.CAST, Kind.MERGE, Kind.SWITCH})
+_COPIES = (Kind.COPY, Kind.CAST, Kind.MERGE, Kind.SWITCH)
 _MOST_COPIES = 64  # In a row; a loop of a graph may consist of nothing else.
 
 
@@ -24,7 +24,9 @@ class Stretch:
         self.labels, self.part, self.indices = labels, labels.part, indices
         self.tensors = self.part.table["tensor"][indices]
         self._op: Callable[[int], int] = self.part.graph.tensor_ops[self.tensors].item
-        self._inputs: dict[int, list[int]] = {}
+        self._op_types = self.part.graph.op_types
+        self._inputs: dict[int, tuple[int, ...]] = {}
+        self._operands: dict[int, tuple[int, ...]] = {}
         self._with_state: set[int] = set()
         self._with_unseen: set[int] = set()
 
@@ -47,7 +49,7 @@ class Stretch:
         return self.labels.kinds[self._op(place)]
 
     def op_type(self, place: int) -> str:
-        return self.part.graph.op_types[self._op(place)]
+        return self._op_types[self._op(place)]
 
     def module(self, place: int) -> str:
         return self.labels.modules[self._op(place)]
@@ -72,15 +74,19 @@ class Stretch:
         """Whether it is only an array with a name, and no op's result."""
         return not self.labels.has_ops or is_watch(self.op_type(place))
 
-    def inputs(self, place: int) -> list[int]:
+    def inputs(self, place: int) -> tuple[int, ...]:
         """Those that are part of the stretch."""
         if place not in self._inputs:
-            self._inputs[place] = self._find_inputs(place) if self.labels.has_ops else []
+            self._inputs[place] = self._find_inputs(place) if self.labels.has_ops else ()
         return self._inputs[place]
 
-    def operands(self, place: int) -> list[int]:
+    def operands(self, place: int) -> tuple[int, ...]:
         """Its inputs, as they were before any copy or cast."""
-        return list(map(self.origin, self.inputs(place)))
+        if place not in self._operands:
+            inputs = self.inputs(place)
+            origins = tuple(map(self.origin, inputs))
+            self._operands[place] = inputs if origins == inputs else origins
+        return self._operands[place]
 
     def origin(self, place: int) -> int:
         for _ in range(_MOST_COPIES):
@@ -113,7 +119,18 @@ class Stretch:
     def _places(self) -> dict[int, int]:
         return dict(zip(self.indices.tolist(), range(len(self)), strict=True))
 
-    def _find_inputs(self, place: int) -> list[int]:
+    @cached_property
+    def _edges(self) -> tuple[Array, Array] | None:
+        """Those that executions name, unless a call may lead somewhere else."""
+        is_plain = not self.part.derived(Dataflow).has_functions
+        return (self.part.edge_starts, self.part.edge_targets) if is_plain else None
+
+    def _find_inputs(self, place: int) -> tuple[int, ...]:
+        if self._edges:
+            (starts, targets), index = self._edges, self.indices.item(place)
+            named = targets[starts.item(index) : starts.item(index + 1)].tolist()
+            if named and all(map(self._places.__contains__, named)):
+                return tuple(map(self._places.__getitem__, named))
         flow, row = self.part.derived(Dataflow), self.row(place)
         operands = flow.operands(flow.node(row.index))
         if any(not node.is_recorded and not flow.operands(node) for node in operands):
@@ -132,4 +149,4 @@ class Stretch:
             elif source.index not in seen:
                 seen.add(source.index)
                 waiting += input_rows(source)[::-1]
-        return found
+        return tuple(found)
