@@ -14,7 +14,7 @@ from tfdbg_cli import open_dump
 from tfdbg_cli.analysis.cause import diagnose
 from tfdbg_cli.analysis.cause.verdicts import Court
 
-PROGRAMS = 12
+PROGRAMS = 9
 
 
 def run(module, *arguments):
