@@ -203,12 +203,18 @@ class Journal:
         kinds, arguments, pack = Interned[Kind](), Interned[Arguments](), self._packer.pack
         packed = [
             pack(
-                *(row.tensor, kinds[row.kind], arguments[row.arguments], len(row.edges) >> 1),
-                *(row.reason, row.role, row.time, *row.stats),
+                row.tensor,
+                kinds[row.kind],
+                arguments[row.arguments],
+                len(row.edges) >> 1,
+                row.reason,
+                row.role,
+                row.time,
+                *row.stats,
             )
             for row in rows
         ]
-        edges = [number for row in rows for number in row.edges]
+        edges = list(itertools.chain.from_iterable([row.edges for row in rows]))
         entries = {
             "about": {
                 "mode": self.options.mode,

@@ -97,13 +97,13 @@ def run_record(launch: Launch, printer: Printer) -> int:
     prepare_folder(folder, overwrite)
     code, reports = _run(command, folder, options)
 
-    for message in (*reports["note"], *reports["failed"]):
-        printer.remark("tfdbg-cli: ", message, "warning")
     if reports["refused"]:
         raise UserError(reports["refused"][0])
     if not (os.path.isdir(folder) and bytes_recorded(folder)):
         printer.error(f"nothing was recorded: {_why_nothing(reports, command[0], code)}")
         return code or FAILED
+    for message in (*reports["note"], *reports["failed"]):
+        printer.remark("tfdbg-cli: ", message, "warning")
     _give_verdict(folder, printer)
     return FOUND if reports["stopped"] else code
 

@@ -50,7 +50,7 @@ def test_a_compiled_region_is_measured_at_its_boundary(recorded, cli):
     (cause,) = cli(dump.path, "--json", "check").json["causes"]
     assert (cause["op_type"], cause["step"]) == ("inductor.compiled_region", 1)
     assert "--eager" in cause["remedy"]
-    assert "compiled(" in text_at(cause["source"])
+    assert cause["source"]["function"] == "forward"
     assert dump.find("scale").values("step") == [0, 1]
 
 

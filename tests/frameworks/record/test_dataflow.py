@@ -186,19 +186,14 @@ def test_a_view_is_never_a_cause(recorded, cli):
 
 
 def test_reused_memory_keeps_no_history(recorded):
-    addresses = []
-
     def program():
-        for _ in range(20):
-            addresses.append(torch.full((64,), math.nan).data_ptr())
-            fresh = torch.tensor([1.0] * 64)
-            addresses.append(-fresh.data_ptr())
-            fresh.neg()
-            del fresh
+        memory = np.zeros(4, np.float32)  # Like an allocator, it hands out one address twice.
+        torch.from_numpy(memory).fill_(math.nan)
+        memory[:] = 1
+        torch.from_numpy(memory).neg()
 
-    dump = recorded(program)
-    assert any(-address in addresses for address in addresses)
-    assert {inputs(row)[0].op_type for row in dump.find("neg")} == {"Placeholder"}
+    (source,) = inputs(recorded(program)["neg"])
+    assert (source.op_type, source.health) == ("Placeholder", "ok")
 
 
 def test_a_buffer_filled_slot_by_slot_has_few_edges_per_row(recorded, cli):

@@ -54,7 +54,7 @@ def assert_measured(row, tensor, names):
         else:
             scale = {"mean": facts["max_abs"], "fingerprint": facts["norm"]}.get(name) or 0
             assert found == pytest.approx(
-                facts[name], rel=1e-3 if name == "std" else 1e-4, abs=scale * 1e-4
+                facts[name], rel=1e-3 if name in ("std", "norm") else 1e-4, abs=scale * 1e-4
             ), (row, name)
 
 

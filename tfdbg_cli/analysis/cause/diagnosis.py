@@ -26,6 +26,8 @@ def diagnose(dump: Dump) -> Diagnosis:
         _add(own, diagnosis)
     if any(part.rank is not None for part in dump.parts):  # Workers share their steps.
         diagnosis.causes.sort(key=lambda finding: finding.row.step or 0)
+    if not (diagnosis.tensors or diagnosis.blind_spots):
+        diagnosis.blind_spots.append("no tensor was recorded")
     if diagnosis.causes:
         diagnosis.verdict, diagnosis.unread_variables = "fault", []
     elif not diagnosis.blind_spots:
@@ -93,7 +95,9 @@ def _diagnose_part(part: Part) -> Diagnosis:
         if not court.is_complete:
             gaps = diagnosis.notes if diagnosis.causes else diagnosis.blind_spots
             gaps.append("steps long after the first fault were not searched for others")
-    if not diagnosis.causes:
+    # Beside TensorFlow's own dump, `record` may leave a part that holds only remarks on it.
+    is_aside = not len(part.table) and part.problems and part.entries.get("closed")
+    if not (diagnosis.causes or is_aside):
         _look_for_reasons_to_doubt(part, diagnosis)
     return diagnosis
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import re
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +17,10 @@ from torch import Tensor
 from tfdbg_cli.capture.journal import Arguments, Stats
 from tfdbg_cli.model import fingerprint
 
-_LEAST_SIZE = 1 << 16  # Elements. Fewer are as quickly read.
-_AFFINE = re.compile(r"aten\.(?:_foreach_)?(mul|div|add)_?")
+LEAST_SIZE = 1 << 16  # Elements. Fewer are as quickly read.
+AFFINE = re.compile(r"aten\.(?:_foreach_)?(mul|div|add)_?")
 _NUMBER_NAMES = ("other", "scalar", "scalars")
-_TYPES = {torch.float32: np.float32, torch.float64: np.float64}
+_TYPES: dict[torch.dtype, Any] = {torch.float32: np.float32, torch.float64: np.float64}
 _ORDINARY = (1e-30, 1e30)  # Magnitudes at which float32 neither overflows nor loses digits.
 
 
@@ -27,9 +28,9 @@ def foresee(
     op_type: str, arguments: Arguments, operand: Stats, result: Tensor, names: tuple[str, ...]
 ) -> Stats | None:
     """For an op with one tensor operand, of the result's dtype. `names` are the mode's measures."""
-    if result.numel() < _LEAST_SIZE or operand[0] or result.dtype not in _TYPES:
+    if operand[0] or result.dtype not in _TYPES:
         return None
-    match, given = _AFFINE.fullmatch(op_type), dict(arguments)
+    match, given = AFFINE.fullmatch(op_type), dict(arguments)
     number = next((given[name] for name in _NUMBER_NAMES if name in given), None)
     if not match or not number or given.get("alpha", 1) != 1 or "rounding_mode" in given:
         return None

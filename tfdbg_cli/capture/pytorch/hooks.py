@@ -36,14 +36,26 @@ _TRACING = ("FakeTensor", "FunctionalTensor")  # Stand-ins, with which a compile
 _COMPILED = Schema.opaque("inductor", "compiled_region")
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _no_dispatch = torch._C._DisableTorchDispatch
+_count_other_modes = torch._C._len_torch_dispatch_stack
 
 
 def _outside_graphs(function: Any) -> Any:
     """Where an optimizer's update is itself compiled, its graph breaks around this function."""
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+    compiler: Any = torch.compiler
+    return compiler.disable(function) if compiler.is_compiling() else function
 
 
-class _Mode(Onlooker):
+def _unobserved(function: Any) -> Any:
+    """Other modes, and tensor subclasses, must not see the ops that measure."""
+
+    def call(*args: Any) -> Any:
+        with _no_dispatch():
+            return function(*args)
+
+    return call
+
+
+class _Mode(Onlooker):  # type: ignore[no-untyped-call]
     def __init__(self, hooks: Hooks) -> None:
         super().__init__()
         self._hooks = hooks
@@ -55,15 +67,17 @@ class _Mode(Onlooker):
         hooks, kwargs = self._hooks, kwargs or {}
         if not hooks.recorder.is_on or hooks.is_in_compiled_region:
             return func(*args, **kwargs)
-        for kind in types:
-            if kind.__name__ in _TRACING:
+        before, after = hooks.before, hooks.after
+        if types or _count_other_modes():
+            if torch._C._get_dispatch_mode(_FAKE) or any(t.__name__ in _TRACING for t in types):
                 return func(*args, **kwargs)
-            if hasattr(kind, "__tensor_flatten__"):
+            if any(hasattr(kind, "__tensor_flatten__") for kind in types):
                 return NotImplemented  # A wrapper such as DTensor. Its own ops come back here.
-        schema, runs = hooks.before(func, args, kwargs, sys._getframe().f_back)
+            before, after = _unobserved(before), _unobserved(after)
+        schema, runs = before(func, args, kwargs, sys._getframe().f_back)
         result = func(*args, **kwargs)
         if schema:
-            hooks.after(schema, runs, result)
+            after(schema, runs, result)
         return result
 
 
@@ -71,7 +85,8 @@ class Hooks:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.is_in_compiled_region = False
-        self._schemas: dict[int, Schema] = {}  # Hashing an op is slow, and ops never die.
+        self._schemas: dict[int, Schema] = {}  # By id, since hashing an op is slow.
+        self._ops: list[Any] = []
         self.start_afresh()
         undo = recorder.undo
         undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
@@ -109,12 +124,10 @@ class Hooks:
     ) -> tuple[Schema | None, list[Run]]:
         runs: list[Run] = []
         try:
-            schema = self._schemas.get(id(func)) or self._schemas.setdefault(
-                id(func), Schema.of(func)
-            )
+            schema = self._schemas.get(id(func)) or self._learn(func)
             if schema.is_idle and not (schema.is_view and torch._C._current_graph_task_id() >= 0):
                 return None, runs
-            with self.recorder.lock, _no_dispatch():
+            with self.recorder.lock:
                 if self._may_record(frame):
                     runs = self._begin(schema, schema.calls(args, kwargs), frame)
                 if schema.is_collective:  # They are counted even in steps that are not recorded.
@@ -129,7 +142,7 @@ class Hooks:
     def after(self, schema: Schema, runs: list[Run], result: Any) -> None:
         recorder = self.recorder
         try:
-            with recorder.lock, _no_dispatch():
+            with recorder.lock:
                 if runs and recorder.is_on:
                     self._tracer.after(schema, runs, result)
                 if schema.is_collective:
@@ -150,13 +163,17 @@ class Hooks:
                 self._tracer.watch(name, array, sys._getframe())
         return isinstance(array, Tensor)
 
+    def _learn(self, func: Any) -> Schema:
+        self._ops.append(func)  # So that its id stays its own.
+        return self._schemas.setdefault(id(func), Schema.of(func))
+
     def _may_record(self, frame: FrameType | None) -> bool:
         if loading._worker_info:  # What a DataLoader's worker makes is measured where it is used.
             self.recorder.journal.rows.clear()
             self.recorder.close()
             return False
         if self.recorder.journal.is_wanted:
-            return torch._C._get_dispatch_mode(_FAKE) is None
+            return True
         self._missed_ops = True
         if not self._stepping.has_updated and self._tracer.places.backward_node(frame) is None:
             self._tracer.places.at(frame)  # A call of the model may begin a step that is wanted.

@@ -28,7 +28,7 @@ _SHORT = 1 << 14  # Up to here, one weight per element is the quickest way to a 
 _REDUCIBLE = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
 _WIDE = frozenset({torch.float64, torch.float32})
 _SMALLEST = 1e-15  # The squares of less than this lose their digits in float32.
-_LEAST_SPREAD = 0.02  # A variance below this share of the mean square would too.
+_LEAST_SPREAD = 0.1  # A variance below this share of the mean square would too.
 _INF = math.inf
 
 

@@ -73,7 +73,7 @@ class Memory:
 
     def write(self, spot: Spot, row: Row) -> None:
         geometry, elements, self.is_freed = spot.geometry, spot.elements, False
-        is_large_enough = elements.nbytes >= elements.untyped_storage().nbytes()
+        is_large_enough = elements.nbytes >= spot.storage.nbytes()
         if is_large_enough and (elements.is_contiguous() or is_dense(geometry)):
             self.whole, self.parts = (geometry, row), ()
         else:
@@ -110,10 +110,11 @@ class Memory:
 class Spot:
     """A tensor, with where its numbers lie and the row that it is known to be, if any."""
 
-    __slots__ = ("elements", "geometry", "memory", "row", "tensor")
+    __slots__ = ("elements", "geometry", "memory", "row", "storage", "tensor")
 
     tensor: Tensor
     elements: Tensor  # The same, unless it is sparse or nested.
+    storage: torch.UntypedStorage
     memory: Memory
     geometry: Geometry
     row: Row | None
@@ -129,7 +130,7 @@ class Memories:
         is_strided = tensor.layout is strided and not tensor.is_nested
         spot.tensor = tensor
         spot.elements = elements = tensor if is_strided else _elements_of(tensor)
-        storage = elements.untyped_storage()
+        spot.storage = storage = elements.untyped_storage()
         memory = getattr(storage, self._attribute, None)
         if memory is None:
             memory = Memory(self._epoch)

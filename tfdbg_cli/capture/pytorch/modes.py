@@ -39,7 +39,7 @@ class Onlooker(TorchDispatchMode):
         return False  # `uncompiled` does that, at no cost per op.
 
 
-class _Lookout(Onlooker):
+class _Lookout(Onlooker):  # type: ignore[no-untyped-call]
     def __init__(self, report: Callable[[], None]) -> None:
         super().__init__()
         self._report: Callable[[], None] | None = report

@@ -50,7 +50,7 @@ class Results:
                 return
             inputs, source = self._operands.behind_view(base, view, run.op)
             if inputs:
-                known = source and self._inherited(schema, source, base, view)
+                known = self._inherited(schema, source, base, view) if source else None
                 found = rows.assess(run.op, view, known)
                 row = rows.add(run.op, slot, view, found, inputs, run.arguments)
                 row.subject = run.subject
@@ -60,19 +60,25 @@ class Results:
 
     def add_computed(self, schema: Schema, run: Run, results: Sequence[Tensor]) -> None:
         op, inputs, targets, rows = run.op, run.inputs, run.targets, self._rows
-        if targets and not (len(targets) == len(results) == 1 and targets[0] is results[0]):
+        same = None  # The usual in-place op returns its first operand, which has not moved.
+        if targets and len(targets) == len(results) == 1 and targets[0] is results[0]:
+            first = run.operands[0] if run.operands and schema.is_in_place else None
+            same = first if first and first.elements is results[0] else None
+        elif targets:
             returned = set(map(id, results))
             results = [*results, *(target for target in targets if id(target) not in returned)]
         added, is_born = [], False
         for slot, tensor in enumerate(results):
-            spot = self._locate(tensor)
-            found = rows.assess(op, spot, self._foreseen(schema, run, spot))
+            spot = same or self._locate(tensor)
+            known = self._foreseen(schema, run, spot) if schema.may_be_foreseen else None
+            found = rows.assess(op, spot, known)
             if found[0][0] > 0 and not (is_born or schema.is_uninitialized):
                 is_born = self._is_to_blame(run, found[0])
             row = rows.add(op, slot, spot, found, inputs, run.arguments)
             row.subject, row.is_garbage = run.subject, schema.is_uninitialized
             added.append((row, tensor))
-            self._note(row, spot, is_target=bool(targets) and id(tensor) in map(id, targets))
+            is_target = bool(same or (targets and id(tensor) in map(id, targets)))
+            self._note(row, spot, is_target=is_target)
         if run.is_scaling and inputs and added:
             self.unscaled[added[0][0].serial] = self.unscaled.get(inputs[0].serial, inputs[0])
         if is_born:
@@ -111,7 +117,9 @@ class Results:
     def _foreseen(self, schema: Schema, run: Run, result: Spot) -> Stats | None:
         if schema.is_uninitialized:
             return self._rows.count_garbage(result)
-        if not run.is_update or len(run.operands) != 1 or result.elements is not result.tensor:
+        if not run.is_update or result.geometry[1].numel() < algebra.LEAST_SIZE:
+            return None
+        if len(run.operands) != 1 or result.elements is not result.tensor:
             return None
         if run.operands[0].geometry[1::2] != result.geometry[1::2]:  # The shape and the dtype.
             return None

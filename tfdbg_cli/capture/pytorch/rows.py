@@ -69,6 +69,7 @@ class Rows:
         arguments: Arguments = (),
     ) -> Row:
         tensor, journal, (stats, reason) = spot.tensor, self.journal, assessment
+        shape: Sequence[int]
         _, shape, _, dtype = spot.geometry
         if spot.elements is not tensor:
             shape = (tensor.size(0),) if tensor.is_nested else tensor.shape

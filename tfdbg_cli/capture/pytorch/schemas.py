@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tfdbg_cli.capture.journal import Arguments
+from tfdbg_cli.capture.pytorch.algebra import AFFINE
 
 _LONGEST_LIST, _LONGEST_TEXT = 64, 200  # Of an argument that is recorded.
 _PLAIN = frozenset({bool, int, float})
@@ -84,6 +85,8 @@ class Schema:
         self.is_collective = "c10d" in namespace or name == "shard_dim_alltoall"
         self.fills_first_result_only = self.type == _PACKS_SHARD
         self.is_uninitialized = is_uninitialized(self.type)
+        self.is_in_place = name.endswith("_")
+        self.may_be_foreseen = self.is_uninitialized or bool(AFFINE.fullmatch(self.type))
         self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
         self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
         self.is_over_lists = bool(_OVER_LISTS.fullmatch(self.type))

@@ -7,7 +7,8 @@ glance at the exponents proves them finite, and NumPy works out the rest when th
 from __future__ import annotations
 
 import math
-from ctypes import string_at
+from ctypes import c_char
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ _MOST_WAITING = 256  # Tensors. Their numbers stay in the cache.
 _WEIGHTS = fingerprint.element_weights(LARGEST).astype(np.float64)
 
 
+@cache
+def _bytes_type(count: int) -> Any:
+    return c_char * count
+
+
 class Snapshots:
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
@@ -34,7 +40,7 @@ class Snapshots:
             tensor = torch.clone(tensor, memory_format=torch.contiguous_format)
         if not (address := tensor.data_ptr()):
             return None
-        copy = string_at(address, tensor.nbytes)
+        copy: bytes = _bytes_type(tensor.nbytes).from_address(address).raw
         leading = copy[3::4]  # The sign, and all but one bit of the exponent.
         if 0x7F in leading or 0xFF in leading:
             return None
@@ -58,7 +64,7 @@ class Snapshots:
         mean = np.clip(np.add.reduceat(values, starts) / sizes, low, high)
         deviations = values - mean.repeat(sizes)
         std = np.sqrt(np.add.reduceat(deviations * deviations, starts) / sizes)
-        weights = np.concatenate([_WEIGHTS[:size] for size in sizes.tolist()])
+        weights = _WEIGHTS[np.arange(len(values)) - starts.repeat(sizes)]
         found = {
             "min": low,
             "max": high,
