@@ -173,6 +173,12 @@ def test_cancellation_that_swamps_the_result(diff, mode):
     assert (first["op_type"], first["cause"]) == ("aten.sub", "precision")
 
 
+def test_a_large_residual_does_not_undo_an_edit(diff):
+    x = torch.linspace(1, 2, 50, dtype=torch.bfloat16)
+    programs = (lambda: x * 1000 + x.sin(), lambda: x * 1000 + x.sin().square())
+    assert diff(*programs, mode="full")["first"]["op_type"] == "aten.pow"
+
+
 def test_a_changed_shape(diff):
     x = torch.ones(4, 6)
     first = diff(lambda: x.sum(0).exp(), lambda: x.sum(1).exp())["first"]

@@ -115,6 +115,8 @@ class Blame:
                 if not self._is(user_pair, *AGREEING):
                     waiting += [(side, user, user_pair)] * ((side, user) not in seen)
                     seen.add((side, user))
+                elif self._only_adds(user_pair, pair):
+                    fades = True
                 elif pair == NONE or matching.is_guess(pair) or self._may_undo(user_pair):
                     is_undone = True
                 else:
@@ -130,6 +132,20 @@ class Blame:
             if stretch.kind(user) not in CARRIES_NO_VALUE
             or self._is(self._matching.pair_at(side, user), Standing.DIFFERENT)
         ]
+
+    def _only_adds(self, user: int, pair: int) -> bool:
+        """Whether both runs add the same thing to a pair. That can drown it, but not undo it."""
+        matching, (stretch, place) = self._matching, self._matching.ends(user)[A]
+        if stretch.kind(place) is not Kind.ADD or not self._is(pair, Standing.DIFFERENT):
+            return False
+        if any(matching.place(side, user) in self._vouched[side] for side in SIDES):
+            return False  # These two sums may be partners by chance.
+        own, theirs = (
+            [matching.pair_at(s, x) for x in side.operands(at) if x != matching.place(s, pair)]
+            for s, (side, at) in enumerate(matching.ends(user))
+        )
+        is_alike = matching.has_same_op(user) and not matching.changed_arguments(user)
+        return is_alike and len(own) == 1 and own == theirs and self._is(own[0], *AGREEING)
 
     def _may_undo(self, pair: int) -> bool:
         """It takes another edit, two differences that meet, or the end of a loss's scaling."""
