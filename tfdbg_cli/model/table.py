@@ -56,6 +56,7 @@ DEFAULTS: dict[str, float] = {
     "tensor": UNKNOWN,  # Into the graph's tensors.
     "serial": UNKNOWN,  # Unique in the part, and unchanged as the part grows.
     "hidden": 0,  # Not listed: a write to a variable, or a value derived from another row.
+    "withheld": 0,  # The writer left it out altogether: it is a handle, or a filter excluded it.
     "role": Role.NONE,
     "arguments": UNKNOWN,  # Into "arguments": those of the op's that are not tensors.
     "sequence": UNKNOWN,  # For a collective, how many came before it on its channel.

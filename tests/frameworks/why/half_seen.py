@@ -53,6 +53,16 @@ def filtered_from_the_start(wrap):
     wrap(lambda x, half: (x * 2, half * half))(tf.constant(X), tf.constant(np.float16(300)))
 
 
+@program("unknown", filters={"tensor_dtypes": [tf.float32]})
+def filtered_argument_with_a_constant(wrap):
+    wrap(lambda x, half: (x * 2, half * 300))(tf.constant(X), tf.constant(np.float16(300)))
+
+
+@program("unknown", filters={"tensor_dtypes": [tf.float32]})
+def filtered_result_before_a_measured_one(wrap):
+    wrap(lambda x, half: (half * 300, x * 2))(tf.constant(X), tf.constant(np.float16(300)))
+
+
 @in_health_modes("unknown")
 def complex_result(wrap):
     wrap(lambda x: 1 / tf.complex(x * 0, x * 0))(tf.constant(X))

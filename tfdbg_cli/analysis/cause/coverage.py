@@ -136,4 +136,6 @@ class Coverage:
     def _called(self) -> set[int]:
         """Scopes whose results show again elsewhere, or go no further than an input pipeline."""
         called = {scope for callees in self._graph.op_callees for scope in callees}
+        if self._unmeasured.is_filtered:  # A call's record does not say which results it left out.
+            called -= {scope for node in self._unmeasured.withheld for scope in self._callees(node)}
         return called | self._calls.pipelines

@@ -103,9 +103,25 @@ class Unmeasured:
     @cached_property
     def is_filtered(self) -> bool:
         """Whether the writer was told to pass over some floats, as far as that shows."""
+        if any(map(self._is_computed, self.withheld)):  # No handle is made by arithmetic.
+            return True
         kinds = {self._flow.kind(node) for node in self.nodes.values()}
         floats = (self.nodes[t] for t, own in self._plain_types.items() if own is Type.FLOAT)
         return Kind.COMPLEX not in kinds and any(map(self._must_be_filtered, floats))
+
+    @cached_property
+    def withheld(self) -> list[Node]:
+        return [node for node in self.nodes.values() if self._flow.fact("withheld", node) == 1]
+
+    def _is_computed(self, node: Node) -> bool:
+        """Whether it is the result of arithmetic, or a copy of one that a function returned."""
+        seen = {node}
+        while self._flow.kind(node) in (Kind.CALL, Kind.COPY):
+            source = next(iter(self.sources(node)), node)
+            if source in seen:
+                return False
+            seen.add(node := source)
+        return self._flow.kind(node) not in MOVES | WRITES | CARRIES_NO_VALUE | {Kind.OTHER}
 
     @cached_property
     def _plain_types(self) -> dict[int, Type]:

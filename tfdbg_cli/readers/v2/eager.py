@@ -252,6 +252,7 @@ class Executions:
 
     def _enter_values(self, columns: Columns) -> None:
         stored = dict(self._events.tensors)
+        columns["withheld"] = self._row_has_output.astype(np.int8)
         if not stored:
             return
         owners = np.searchsorted(self._events.records["record"], stored.pop("record"))
@@ -269,6 +270,7 @@ class Executions:
                 )
         fits = slots < self._output_counts[owners]
         rows = (self._first_rows[owners] + slots)[fits]
+        columns["withheld"][rows] = 0
         scatter(
             {name: column[fits] for name, column in stored.items()},
             rows,
