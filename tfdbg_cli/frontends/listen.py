@@ -148,6 +148,8 @@ def _warn_of_losses(job: LiveJob, printer: Printer, warned: list[str]) -> None:
 def _ended_by_signals() -> Iterator[None]:
     with (
         handling("SIGTERM", "SIGHUP", by=lambda *_: sys.exit()),
+        # A shell's background job starts with Ctrl-C ignored, and `kill -INT` should still end it.
+        handling("SIGINT", by=signal.default_int_handler),
         contextlib.suppress(KeyboardInterrupt, SystemExit),
     ):
         yield
