@@ -125,7 +125,7 @@ class Session:
         if not path or "\0" in path:
             raise UserError(f"{path!r} is not a file name")
         if any(part.backing.owns(target) for dump in self._dumps for part in dump.parts):
-            raise UserError(f"will not write to {path}: it is part of the dump")
+            raise UserError(f"will not write over part of the dump: {path}")
         try:
             with (appending if append else replacing)(target) as file:
                 yield file
