@@ -15,6 +15,11 @@ def first_tensor_is(*words: str) -> Answer:
     return answer
 
 
+def cause_is(*words: str) -> Answer:
+    """The line of `why` that names the cause holds all of these words."""
+    return lambda output: first_tensor_is(*words)(output.partition("\nCause ")[2])
+
+
 def summary_counts(output: str) -> dict[str, int]:
     """The table of counts in a numeric summary, such as {"nan": 3, "-": 5, "total": 8}."""
     table = re.search(r"^(\|\s*nan\b.*)\n(\|.*)$", output, re.MULTILINE)

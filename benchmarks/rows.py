@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .answers import decimals, first_tensor_is, printed_elements, summary_counts
+from .answers import cause_is, decimals, first_tensor_is, printed_elements, summary_counts
 from .jobs import Answer, Job, ours, tensorflow
 
 
@@ -41,6 +41,13 @@ def first_bad(name: str, workload: str, target: float, indexed: bool = False) ->
     return Row(name, workload, ours(FIRST_BAD, peer.answer, indexed), peer, target)
 
 
+def why(workload: str, target: float, indexed: bool = False) -> Row:
+    """The peer only finds the first bad tensor, which in these dumps is also the cause."""
+    answer = cause_is("Log") if workload == "v2-eager" else cause_is("Log", "culprit")
+    name = "why, opened again" if indexed else "why"
+    return Row(name, workload, ours("why", answer, indexed), PEER_FIRST_BAD[workload], target)
+
+
 def same_command(name: str, workload: str, line: str, answer: Answer, target: float) -> Row:
     return Row(name, workload, ours(line, answer), tensorflow(line, answer), target)
 
@@ -53,6 +60,13 @@ ROWS = [
     first_bad("first bad", "v2-full", target=10),
     first_bad("first bad", "v1-many", target=10),
     first_bad("first bad", "v1-big", target=20),
+    why("v2-small", target=12),
+    why("v2-health", target=25),
+    why("v2-health", target=80, indexed=True),
+    why("v2-eager", target=10),
+    why("v2-full", target=10),
+    why("v1-many", target=10),
+    why("v1-big", target=20),
     same_command("pt -s, 67M elements", "v1-big", SUMMARY, summary_counts, target=12),
     same_command("pt -a, 1M elements", "v1-big", MILLION_ELEMENTS, printed_elements, target=20),
     same_command("pt -a, 1M float16", "v1-float16", "pt value:0 -a", decimals, target=10),
