@@ -71,7 +71,8 @@ def test_rows_that_the_budget_drops_are_no_damage(tmp_path):
                 assert not [problem for problem in dump.problems if problem.loses_tensors]
                 ids.update(dump.rows.values("id"))
     last = follower.read()
-    assert last.parts[0].is_closed and len(last) < len(ids)
+    assert last.parts[0].is_closed
+    assert len(open_dump(tmp_path / "dump")) < len(ids)  # The follower keeps what it has read.
 
 
 @settings(max_examples=15)
