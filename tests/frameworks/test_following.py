@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.readers.growth import GrowingCopy, assert_as_fresh
+from tfdbg_cli import open_dump
 from tfdbg_cli.readers.following import Follower
 from tfdbg_cli.readers.recording import segments
 
