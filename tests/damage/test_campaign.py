@@ -74,6 +74,15 @@ def test_a_list_that_repeats_values_without_end_or_mixes_types(dtypes, length):
         tensors.view_of(parse("Tensor", tensor_proto(21, [], field(15, variant))))
 
 
+def test_no_lost_record_of_the_graph_makes_a_fault_harmless(case_copy, cli):
+    dump = case_copy("v2_two_hosts").dump
+    for path in dump.glob("*.graphs"):
+        for start, _ in records_in(path.read_bytes()):
+            flip(path, start + 12)
+            assert cli(dump, "check", "--no-cache").code in (1, 3)
+            flip(path, start + 12)
+
+
 def test_a_file_gone_from_what_listen_stored(subjects, cli):
     (dump,) = subjects["listen"]
     with Harm("delete", sorted(dump.glob("*/tensor_*"))[2], None).done():

@@ -57,7 +57,8 @@ class Harm(NamedTuple):
         at = rng.randrange(len(data))
         match kind:
             case "cut" if is_record_file(file.name) and rng.random() < 0.3:
-                del data[rng.choice(records_in(data))[0] :]  # What is left is a sound file.
+                del data[rng.choice(records_in(data))[0] :]
+                kind = "cut between records"
             case "cut":
                 del data[at:]
             case "flip":
@@ -89,6 +90,12 @@ class Harm(NamedTuple):
         if self.kind == "delete":
             return self.file.suffix != ".npy"
         return self.kind in ("cut", "empty") or (self.has_checksums and self.kind != "forge")
+
+    @property
+    def breaks_a_record(self):
+        """Not a v1 graph: its loss takes only the rows unpacked from lists, and the lists stay."""
+        is_clean = self.kind in ("delete", "empty", "cut between records")
+        return self.leaves_a_trace and not is_clean and "_tfdbg_graph_" not in self.file.name
 
 
 class Sound(NamedTuple):
@@ -134,7 +141,9 @@ def run_trial(sound_path, copy, harm, rng, log):
         warnings.simplefilter("always")
         session = Session(str(copy), cache=rng.random() < 0.2, follow=rng.random() < 0.1, timeout=0)
         try:
-            session.conclude() if session.follow else session.open_dump()
+            if session.follow:
+                session.conclude()
+            session.open_dump()
         except UserError:
             return "refused"
         outcome = _use(session, sound, lexer.quote(str(sound_path)), harm, rng, log)
@@ -153,6 +162,8 @@ def _use(session, sound, other, harm, rng, log):
     rows = Counter(found)
     is_reported = bool(complaints(dump) - sound.problems)
     if harm.leaves_a_trace and sound.is_faulty and verdict == FINE:
+        if harm.kind == "cut between records" and not is_reported:
+            return "taken for a shorter, healthy run"  # TensorFlow marks no end of a file.
         raise Broken("healthy, though the fault was lost")
     if (
         harm.has_checksums
@@ -164,7 +175,7 @@ def _use(session, sound, other, harm, rng, log):
     if rng.random() < 0.5:
         is_same = answer(f"diff {other}") == FINE
         is_bad_lost = count_bad(rows) < count_bad(sound.rows)
-        if is_same and is_bad_lost and harm.leaves_a_trace and harm.kind != "delete":
+        if is_same and is_bad_lost and harm.breaks_a_record:
             raise Broken("the same as the sound dump, though NaN or Inf was lost")
     for line in rng.sample(ON_THE_DUMP, 2):
         answer(line)

@@ -13,6 +13,7 @@ class Problem(NamedTuple):
     message: str
     loses_tensors: bool = True  # If so, finding no fault in the rest proves nothing.
     may_heal: bool = False  # A writer that is still at work may just not have got this far.
+    loses_edges: bool = False  # If so, NaN or Inf may have gone further than the graph shows.
 
     def __str__(self) -> str:
         place = self.file if self.offset is None else f"{self.file} at byte {self.offset}"

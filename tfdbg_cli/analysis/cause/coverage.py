@@ -33,6 +33,8 @@ class Coverage:
             return
         if self._has_lost_its_graph():
             yield "the graph is missing: it alone shows which results were not measured"
+        elif any(problem.loses_edges for problem in self._flow.part.problems):
+            yield "the graph is damaged: it alone shows which tensors are results"
         stored = table["stored"][rows]
         is_unreadable = (stored == Stored.VALUE) & (table["dtype"][rows] < 0)
         if len(partly := rows[(stored == Stored.SUMMARY) | is_unreadable]):

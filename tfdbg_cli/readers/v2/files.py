@@ -73,7 +73,8 @@ class FileSet:
         return self._files[suffix].size if suffix in self._files else None
 
     def problem(self, suffix: str, message: str, offset: int | None, may_heal: bool) -> Problem:
-        return Problem(self.name(suffix), offset, message, suffix in EVENT_FILES, may_heal)
+        problem = Problem(self.name(suffix), offset, message, suffix in EVENT_FILES, may_heal)
+        return problem._replace(loses_edges=suffix == "graphs")
 
     def report(self, suffix: str, message: str, offset: int | None = None) -> None:
         self._builder.problems.append(self.problem(suffix, message, offset, False))
