@@ -90,7 +90,7 @@ class Collectives:
         self.in_flight = [*self.in_flight[-_MOST_IN_FLIGHT:], flight]
 
     def make_way(self, schema: Schema, calls: list[Call]) -> bool:
-        """Before any other op. False if it is to pass unrecorded, since a result has yet to come."""
+        """Before any other op. False if it must pass unrecorded, as a result has yet to come."""
         self._land([one for one in self.in_flight if one.is_awaited_at_once and _is_over(one)])
         filling = self._filling(t for operands, targets, *_ in calls for t in operands + targets)
         if filling and (schema.is_view or self._is_delivery(schema, calls[0], filling[0])):
