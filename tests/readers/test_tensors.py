@@ -13,10 +13,20 @@ from tfdbg_cli.readers.tensorflow.tensors import decode
 
 # TensorFlow's number for each dtype, and that of the field which lists its values.
 NUMBERS = {
-    "float32": (1, 5), "float64": (2, 6), "complex64": (8, 9), "complex128": (18, 12),
-    "int32": (3, 7), "uint8": (4, 7), "int16": (5, 7), "int8": (6, 7), "uint16": (17, 7),
-    "int64": (9, 10), "bool": (10, 11), "float16": (19, 13),
-    "uint32": (22, 16), "uint64": (23, 17),
+    "float32": (1, 5),
+    "float64": (2, 6),
+    "complex64": (8, 9),
+    "complex128": (18, 12),
+    "int32": (3, 7),
+    "uint8": (4, 7),
+    "int16": (5, 7),
+    "int8": (6, 7),
+    "uint16": (17, 7),
+    "int64": (9, 10),
+    "bool": (10, 11),
+    "float16": (19, 13),
+    "uint32": (22, 16),
+    "uint64": (23, 17),
 }
 STRING, INT4 = 7, 29
 
