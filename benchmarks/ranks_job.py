@@ -3,10 +3,12 @@
 Rank 1 is given a NaN in the last step but one.
 """
 
+import gc
 import math
 import sys
 
 import torch
+import torch._dynamo  # If it came later, it would hold on to the process group.
 import torch.distributed as dist
 from torch import nn
 
@@ -25,4 +27,6 @@ for step in range(steps):
     optimizer.zero_grad()
     model(torch.tensor(batch)).square().mean().backward()
     optimizer.step()
+del model  # Gloo's threads must end before Python shuts down, or they may abort the process.
+gc.collect()
 dist.destroy_process_group()

@@ -3,8 +3,10 @@
 Each case is recorded into FOLDER/CASE. With "-" for FOLDER, the program records nothing itself.
 """
 
+import atexit
 import contextlib
 import math
+import os
 import sys
 import time
 
@@ -168,3 +170,6 @@ if __name__ == "__main__":
             print(name, None if result is None else result.tolist(), flush=True)
         dist.barrier()
     dist.destroy_process_group()
+    # Gloo's threads may outlive that, and abort a process if they free a tensor as Python ends.
+    atexit._run_exitfuncs()
+    os._exit(0)

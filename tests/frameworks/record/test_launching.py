@@ -84,9 +84,11 @@ print(sitecustomize.GREETING, [importlib.util.find_spec(name) for name in ("clic
 
 
 def test_each_rank_of_torchrun_writes_its_own_part(script, launch, tmp_path, cli):
+    # Gloo's threads abort a process, recorded or not, if they free a tensor while Python shuts
+    # down. They end with the group, which the model holds, as does a `_dynamo` imported after it.
     script(
         """
-        import torch, torch.distributed as distributed
+        import gc, torch, torch._dynamo, torch.distributed as distributed
         distributed.init_process_group("gloo")
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 1))
         optimizer = torch.optim.SGD(model.parameters())
@@ -94,6 +96,8 @@ def test_each_rank_of_torchrun_writes_its_own_part(script, launch, tmp_path, cli
             optimizer.zero_grad()
             model(torch.randn(4, 3)).sum().backward()
             optimizer.step()
+        del model
+        gc.collect()
         distributed.destroy_process_group()
         """
     )
