@@ -8,6 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from tfdbg_cli.analysis.dataflow import NO_ROW, Dataflow, Node
 from tfdbg_cli.analysis.op_kinds import (
     BORDERS,
@@ -16,6 +18,8 @@ from tfdbg_cli.analysis.op_kinds import (
     kind_of_op,
     pairs_outputs_with_operands,
 )
+from tfdbg_cli.model.dtypes import Array
+from tfdbg_cli.model.packed import Groups
 from tfdbg_cli.model.part import Part
 
 _NEAREST_OPS = 8
@@ -31,7 +35,7 @@ class Link(NamedTuple):
 class _Activity(NamedTuple):
     """What ran in one step."""
 
-    scopes: dict[int, list[int]]  # The rows of each.
+    scopes: Groups  # The rows of each.
     call_rows: list[int]  # Of calls from eager code, which come after their function's rows.
 
 
@@ -193,7 +197,8 @@ class Calls:
     def nested_functions(self) -> set[int]:
         """Functions that only other functions can have called."""
         nested = set(self._nested_calls)
-        called = {s for op, scopes in enumerate(self._callees) if op not in nested for s in scopes}
+        callers = self._callees.filled().items()
+        called = {s for op, scopes in callers if op not in nested for s in scopes}
         functions = {scope for scope, parameters in enumerate(self._parameters) if parameters}
         return functions - called - self.pipelines
 
@@ -331,18 +336,16 @@ class Calls:
         return self._activity(self.flow.step_at(row).start)
 
     def _index_activity(self, start: int) -> _Activity:
-        scopes, call_rows = dict[int, list[int]](), []
-        step, op_scopes, op_types = (
-            self.flow.step_at(start),
-            self._graph.op_scopes,
-            self._graph.op_types,
-        )
-        ops = self._graph.tensor_ops[list(step.rows)].tolist()
-        for op, rows in zip(ops, step.rows.values(), strict=True):
-            scopes.setdefault(op_scopes[op], []).extend(rows)
-            if kind_of_op(op_types[op]) is Kind.CALL:
-                call_rows += rows
-        return _Activity({scope: sorted(rows) for scope, rows in scopes.items()}, sorted(call_rows))
+        step = self.flow.step_at(start)
+        rows = np.arange(step.start, step.stop)
+        tensors = self.flow.part.table["tensor"][step.start : step.stop]
+        types = self._graph.op_types.codes[self._graph.tensor_ops[tensors]]
+        calls = rows[self._is_call_type[types]]
+        return _Activity(Groups(self._graph.tensor_scopes[tensors], rows), calls.tolist())
+
+    @cached_property
+    def _is_call_type(self) -> Array:
+        return np.array([kind_of_op(t) is Kind.CALL for t in self._graph.op_types.distinct], bool)
 
     @cached_property
     def _parameter_places(self) -> dict[int, tuple[int, int]]:
@@ -366,7 +369,7 @@ class Calls:
         types = self._graph.op_types
         return {
             scope: op
-            for op, scopes in enumerate(self._callees)
+            for op, scopes in self._callees.filled().items()
             for scope in scopes
             if kind_of_op(types[op]) is not Kind.CALL
         }
@@ -377,8 +380,8 @@ class Calls:
         types, scopes = self._graph.op_types, self._graph.op_scopes
         return [
             op
-            for op, callees in enumerate(self._callees)
-            if callees and kind_of_op(types[op]) is Kind.CALL and self._is_function(scopes[op])
+            for op in self._callees.filled()
+            if kind_of_op(types[op]) is Kind.CALL and self._is_function(scopes[op])
         ]
 
     def _is_function(self, scope: int) -> bool:

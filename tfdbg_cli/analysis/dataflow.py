@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.packed import Groups
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.table import UNKNOWN, Health
@@ -35,7 +36,7 @@ class Node(NamedTuple):
 class Step(NamedTuple):
     start: int
     stop: int
-    rows: dict[int, list[int]]  # By tensor.
+    rows: Mapping[int, list[int]]  # By tensor.
 
 
 class Dataflow:
@@ -109,7 +110,7 @@ class Dataflow:
         return int(rows[np.searchsorted(targets, ~outsider.tensor)])
 
     def consuming_ops(self, tensor: int) -> list[int]:
-        return self._consuming_ops.get(tensor, [])
+        return list(dict.fromkeys(self._op_inputs.holders.get(tensor, ())))
 
     def latest(self, tensor: int, at: int) -> Node:
         """The last execution up to a row, in that row's step."""
@@ -174,28 +175,17 @@ class Dataflow:
 
     @cached_property
     def _scopes_with_named_edges(self) -> set[int]:
-        fed = np.flatnonzero(np.bincount(self._tensors[self.edge_owners]))
-        return {self.graph.op_scopes[op] for op in self.graph.tensor_ops[fed].tolist()}
+        scopes = self.graph.tensor_scopes[self._tensors[self.edge_owners]]
+        return set(np.flatnonzero(np.bincount(scopes)).tolist())
 
     @cached_property
     def has_functions(self) -> bool:
         return any(self.graph.scope_parameters) or any(self.graph.scope_results)
 
-    @cached_property
-    def _consuming_ops(self) -> dict[int, list[int]]:
-        consuming = defaultdict(list)
-        for op, inputs in enumerate(self._op_inputs):
-            for tensor in dict.fromkeys(inputs) if len(inputs) > 1 else inputs:
-                consuming[tensor].append(op)
-        return consuming
-
     def _index_step(self, step: int) -> Step:
         steps = self.part.table["step"]
         start, stop = bisect.bisect_left(steps, step), bisect.bisect_right(steps, step)
-        rows = defaultdict(list)
-        for row, tensor in enumerate(self._tensors[start:stop].tolist(), start):
-            rows[tensor].append(row)
-        return Step(start, stop, dict(rows))
+        return Step(start, stop, Groups(self._tensors[start:stop], np.arange(start, stop)))
 
 
 def input_rows(row: Row) -> list[Row]:

@@ -59,7 +59,7 @@ class Neighbours:
             beyond = (sink for sink in sinks if self.op(sink) not in known)
             found += [Neighbour(other, Edge.CALL) for other in self._one_per_op(beyond, node)]
         if with_control:
-            waiting = self._waiting_for.get(self.op(node), ())
+            waiting = self._graph.op_controls.holders.get(self.op(node), ())
             found += [Neighbour(self._execution(other, node), Edge.CONTROL) for other in waiting]
         return found
 
@@ -135,14 +135,6 @@ class Neighbours:
     @cached_property
     def _called_from(self) -> dict[int, set[int]]:
         called: dict[int, set[int]] = {}
-        for scope, callees in zip(self._graph.op_scopes, self._callees, strict=True):
-            called.setdefault(scope, set()).update(callees)
+        for op, callees in self._callees.filled().items():
+            called.setdefault(self._graph.op_scopes[op], set()).update(callees)
         return called
-
-    @cached_property
-    def _waiting_for(self) -> dict[int, list[int]]:
-        waiting: dict[int, list[int]] = {}
-        for op, controls in enumerate(self._graph.op_controls):
-            for control in controls:
-                waiting.setdefault(control, []).append(op)
-        return waiting

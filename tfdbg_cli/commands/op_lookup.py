@@ -168,7 +168,7 @@ def _witnesses(part: Part, tensors: list[int]) -> Iterator[Array]:
     """Masks of the rows that can place an op which left none, the best first."""
     graph, flow, column = part.graph, part.derived(Dataflow), part.table["tensor"]
     ops = list(map(flow.op_of, tensors))
-    scopes = np.array(graph.op_scopes)[graph.tensor_ops]
+    scopes = graph.tensor_scopes
     yield np.isin(scopes, [scope for op in ops for scope in graph.op_callees[op]])[column]
     named = np.zeros(len(column), bool)
     named[flow.edge_owners[np.isin(part.edge_targets, ~np.array(tensors))]] = True
@@ -193,7 +193,7 @@ def _nearest_in_scope(part: Part, tensors: list[int], at: int) -> int:
     """Of namesakes in several traces of a function, the one whose trace ran nearest to a row."""
     if len(tensors) == 1:
         return tensors[0]
-    scopes = np.array(part.graph.op_scopes)[part.graph.tensor_ops]
+    scopes = part.graph.tensor_scopes
 
     def distance(tensor: int) -> int:
         rows = np.flatnonzero((scopes == scopes[tensor])[part.table["tensor"]])

@@ -101,11 +101,10 @@ class Surroundings:
         self, neighbours: Sequence[Neighbour], verb: str, *, with_types: bool = True
     ) -> list[RichLine]:
         """Each name is a link that runs `verb` on it, and each health one to the value."""
-        outputs = np.bincount(self._graph.tensor_ops)
         entries = []
         for (node, _), record in zip(neighbours, self.records(neighbours), strict=True):
             # The health is that of one output, so the name must say which.
-            shown = record["tensor"] if outputs[self.around.op(node)] > 1 else None
+            shown = record["tensor"] if self._graph.outputs(self.around.op(node))[1:] else None
             entry = linked(shown or record["name"], f"{verb} {self._target(node, record)}")
             if with_types:
                 entry = f"[{record['op_type'] or phrases.UNKNOWN}] " + entry

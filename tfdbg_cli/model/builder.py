@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tfdbg_cli.model.dtypes import Array, is_exact
-from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.graph import NO_OUTPUT, Graph
 from tfdbg_cli.model.names import SCOPE_SEPARATOR, all_typeable, printable, typeable
+from tfdbg_cli.model.packed import Labels, Lists, Names
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import BAD_COUNTS, Columns
@@ -69,7 +72,10 @@ class GraphBuilder:
         return len(self.scope_names) - 1
 
     def add_op(self, name: str, op_type: str, scope: int) -> int:
-        return self.add_ops([name], [op_type], scope)[0]
+        self.names.append(name)
+        self.types.append(op_type)
+        self.scopes.append(scope)
+        return len(self.names) - 1
 
     def add_ops(self, names: Sequence[str], op_types: Iterable[str], scope: int) -> range:
         self.names += names
@@ -79,57 +85,63 @@ class GraphBuilder:
 
     def finish(self, recorded: Array) -> dict[str, Any]:
         """`recorded` holds the tensors that have rows."""
-        for op in sorted(set(range(len(self.names))) - {key[0] for key in self.tensors}):
-            self.tensors[op, NO_OUTPUT]  # So that every op can stand at the end of an edge.
-        keys = list(self.tensors)
-        ops, tensors, scopes = map(range, (len(self.names), len(keys), len(self.scope_names)))
-        tensor_ops = np.array([key[0] for key in keys], np.int32)
-        names = self._display_names(set(tensor_ops[recorded].tolist()))
+        count = len(self.names)
+        tensor_ops = _column_of(self.tensors, 0)
+        idle = np.flatnonzero(np.bincount(tensor_ops, minlength=count) == 0).astype(np.int32)
+        # So that every op can stand at the end of an edge.
+        self.tensors.numbers((op, NO_OUTPUT) for op in idle.tolist())
+        tensor_ops, tensors = np.append(tensor_ops, idle), len(self.tensors)
+        scopes = len(self.scope_names)
         return {
-            "op.name": names,
-            "op.type": _all_printable(self.types),
-            "op.scope": self.scopes,
-            "op.inputs": _listed(self.inputs, ops, ()),
-            "op.controls": _listed(self.controls, ops, ()),
-            "op.callees": _listed(self.callees, ops, ()),
-            "op.stack": _listed(self.stacks, ops, UNKNOWN),
-            "op.device": _listed(self.devices, ops, UNKNOWN),
-            "op.module": _listed(self.modules, ops, None),
-            "tensor.name": [self._tensor_name(names, *key) for key in keys],
+            **Names.pack("op.name", self._display_names(tensor_ops[recorded])),
+            **Labels.pack("op.type", _all_printable(self.types)),
+            "op.scope": narrowed(np.array(self.scopes, np.int32)),
+            **Lists.pack("op.inputs", self.inputs, count),
+            **Lists.pack("op.controls", self.controls, count),
+            **Lists.pack("op.callees", self.callees, count),
+            "op.stack": _numbered(self.stacks, count),
+            "op.device": _numbered(self.devices, count),
+            **Labels.pack("op.module", _listed(self.modules, count, None)),
+            **self._suffixes(),
             "tensor.op": tensor_ops,
-            "tensor.slot": np.array([key[1] for key in keys], np.int32),
-            "tensor.watch": _listed(self.watches, tensors, None),
-            "tensor.variable": _listed(self.variables, tensors, None),
-            "tensor.reason": np.array(_listed(self.reasons, tensors, UNKNOWN), np.int32),
-            "tensor.muted": np.isin(np.arange(len(keys)), list(self.muted)),
+            "tensor.slot": _column_of(self.tensors, 1),
+            **Labels.pack("tensor.watch", _listed(self.watches, tensors, None)),
+            **Labels.pack("tensor.variable", _listed(self.variables, tensors, None)),
+            "tensor.reason": _numbered(self.reasons, tensors),
+            "tensor.muted": np.bincount(np.fromiter(self.muted, np.intp), minlength=tensors) > 0,
             "tensor.elements": list(self.elements.items()),
             "scope.name": self.scope_names,
             "scope.parameters": _listed(self.parameters, scopes, ()),
             "scope.results": _listed(self.results, scopes, ()),
         }
 
-    def _tensor_name(self, op_names: list[str], op: int, slot: int, watch: str = "") -> str:
-        if slot == NO_OUTPUT or not self._slots_in_names:
-            return op_names[op]
-        return f"{op_names[op]}:{slot}:{watch}" if watch else f"{op_names[op]}:{slot}"
+    def _suffixes(self) -> dict[str, Any]:
+        """What each tensor's name adds to that of its op."""
+        entries = Labels.pack("tensor.suffix", list(map(itemgetter(slice(1, None)), self.tensors)))
+        entries["tensor.suffix.distinct"] = [
+            "".join(f":{word}" for word in words if self._slots_in_names and words[0] != NO_OUTPUT)
+            for words in entries["tensor.suffix.distinct"]
+        ]
+        return entries
 
-    def _display_names(self, recorded_ops: set[int]) -> list[str]:
+    def _display_names(self, recorded_ops: Array) -> list[str]:
         """Qualify names that collide. An op without rows never forces that on one with rows."""
         names = all_typeable(self.names)
-        if len(set(self.scope_names)) < 2:
+        if len(set(self.scope_names)) < 2 or len(set(names)) == len(names):
             return names
-        scopes = [self.scope_names[scope] for scope in self.scopes]
-        known, recorded = defaultdict(set), defaultdict(set)
-        for op, name in enumerate(names):
-            known[name].add(scopes[op])
-            if op in recorded_ops:
-                recorded[name].add(scopes[op])
-        return [
-            name
-            if not scope or (recorded.get(name) or known[name]) == {scope}
-            else f"{scope}{SCOPE_SEPARATOR}{name}"
-            for name, scope in zip(names, scopes, strict=True)
-        ]
+        shared = {name for name, count in Counter(names).items() if count > 1}
+        scopes = {
+            op: self.scope_names[self.scopes[op]] for op, n in enumerate(names) if n in shared
+        }
+        known, recorded, has_rows = defaultdict(set), defaultdict(set), set(recorded_ops.tolist())
+        for op, scope in scopes.items():
+            known[names[op]].add(scope)
+            if op in has_rows:
+                recorded[names[op]].add(scope)
+        for op, scope in scopes.items():
+            if scope and (recorded.get(names[op]) or known[names[op]]) != {scope}:
+                names[op] = f"{scope}{SCOPE_SEPARATOR}{names[op]}"
+        return names
 
 
 class PartBuilder:
@@ -174,7 +186,7 @@ class PartBuilder:
         columns.setdefault("tensor", np.empty(0, np.int8))
         entries = self.graph.finish(self.recorded(columns))
         if count:
-            self._complete(columns, entries["tensor.name"])
+            self._complete(columns, Graph(entries))
         starts = np.zeros(count + 1, np.int64)
         if self.edge_counts is not None:
             np.cumsum(self.edge_counts, out=starts[1:])
@@ -199,13 +211,15 @@ class PartBuilder:
             "facts": self.facts,
         }
 
-    def _complete(self, columns: Columns, tensor_names: list[str]) -> None:
+    def _complete(self, columns: Columns, graph: Graph) -> None:
         """Derive the columns that follow from the others."""
         count = count_of(columns)
         columns.setdefault("serial", np.arange(count, dtype=np.int32))
         if "iteration" not in columns and "step" in columns:
-            numbers = narrowed(np.array(Interned[str]().numbers(tensor_names)))
-            columns["iteration"] = occurrences(numbers[columns["tensor"]], columns["step"])
+            named = columns["tensor"]
+            if len(set(self.graph.names)) < len(self.graph.names):  # Namesakes count together.
+                named = narrowed(np.array(Interned[str]().numbers(graph.tensor_names)))[named]
+            columns["iteration"] = occurrences(named, columns["step"])
         if "stored" in columns and "dtype" in columns:
             # Integers and strings hold no NaN, so there is no need to read them.
             exact = [is_exact(name) for name in self.dtypes]
@@ -225,8 +239,18 @@ def forked(owner: Owner) -> Owner:
     return twin
 
 
-def _listed(sparse: dict[int, Any], indices: range, default: Any) -> list[Any]:
-    return [sparse.get(index, default) for index in indices] if sparse else [default] * len(indices)
+def _column_of(keys: Collection[tuple[Any, ...]], place: int) -> Array:
+    return np.fromiter(map(itemgetter(place), keys), np.int32, len(keys))
+
+
+def _listed(sparse: dict[int, Any], count: int, default: Any) -> list[Any]:
+    return list(map(sparse.get, range(count), repeat(default))) if sparse else [default] * count
+
+
+def _numbered(sparse: dict[int, int], count: int) -> Array:
+    numbers = np.full(count, UNKNOWN, np.int32)
+    numbers[np.fromiter(sparse, np.intp)] = np.fromiter(sparse.values(), np.int32)
+    return numbers
 
 
 def _all_printable(texts: list[str]) -> list[str]:

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from operator import add, getitem
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.names import SCOPE_SEPARATOR
+from tfdbg_cli.model.packed import Groups, Labels, Lists, Names, Numbers, Packed
 from tfdbg_cli.model.table import Entries
 
 Value = TypeVar("Value")
 
 NO_OUTPUT = -1  # The slot of the stand-in tensor of an op that only has an effect.
+_MOST_SEARCHES = 32  # For a name. After so many, an index of them all pays.
 
 
 class Entry(Generic[Value]):
     """An attribute that loads one entry of the part when it is first used."""
 
-    def __init__(self, key: str) -> None:
-        self._key = key
+    def __init__(self, key: str, load: Callable[[Entries, str], Value] = getitem) -> None:
+        self._key, self._load = key, load
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
 
     def __get__(self, owner: Any, _: type) -> Value:
-        return cast(Value, owner.entries[self._key])
+        value = vars(owner)[self._name] = self._load(owner.entries, self._key)
+        return value
 
 
 class Graph:
@@ -34,21 +42,20 @@ class Graph:
     ops may share a name, as when a function is traced twice.
     """
 
-    op_names = Entry[list[str]]("op.name")
-    op_types = Entry[list[str]]("op.type")
-    op_inputs = Entry[list[list[int]]]("op.inputs")  # Tensors.
-    op_controls = Entry[list[list[int]]]("op.controls")  # Ops.
-    op_scopes = Entry[list[int]]("op.scope")
-    op_stacks = Entry[list[int]]("op.stack")
-    op_devices = Entry[list[int]]("op.device")
-    op_modules = Entry[list[str | None]]("op.module")
-    op_callees = Entry[list[list[int]]]("op.callees")  # The scopes that a call or loop may run.
+    op_names = Entry("op.name", Names)
+    op_types = Entry("op.type", Labels[str])
+    op_inputs = Entry("op.inputs", Lists)  # Tensors.
+    op_controls = Entry("op.controls", Lists)  # Ops.
+    op_scopes = Entry("op.scope", Numbers)
+    op_stacks = Entry("op.stack", Numbers)
+    op_devices = Entry("op.device", Numbers)
+    op_modules = Entry("op.module", Labels[str | None])
+    op_callees = Entry("op.callees", Lists)  # The scopes that a call or loop may run.
 
-    tensor_names = Entry[list[str]]("tensor.name")
     tensor_ops = Entry[Array]("tensor.op")
     tensor_slots = Entry[Array]("tensor.slot")
-    tensor_watches = Entry[list[str | None]]("tensor.watch")  # The debug op that recorded it.
-    tensor_variables = Entry[list[str | None]]("tensor.variable")  # The state that it is or sets.
+    tensor_watches = Entry("tensor.watch", Labels[str | None])  # The debug op that recorded it.
+    tensor_variables = Entry("tensor.variable", Labels[str | None])  # What state it is or sets.
     tensor_reasons = Entry[Array]("tensor.reason")  # Why it may have no rows.
     tensor_muted = Entry[Array]("tensor.muted")  # Whether it leaves no row while it is healthy.
     # Pairs of tensors: a list that a loop has filled, and what it holds from each iteration.
@@ -60,14 +67,24 @@ class Graph:
 
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
+        self._searches = 0
+
+    @cached_property
+    def tensor_names(self) -> Packed[str]:
+        return _TensorNames(self)
+
+    @cached_property
+    def tensor_scopes(self) -> Array:
+        return np.asarray(self.op_scopes.array[self.tensor_ops])
 
     def ops_named(self, name: str) -> list[int]:
         """A name without a qualifier means that op in every scope."""
-        if name in self._ops_by_name:
-            return self._ops_by_name[name]
+        if ops := self._ops_called(name):
+            return ops
         scope, _, bare = name.rpartition(SCOPE_SEPARATOR)
-        candidates = self._ops_by_name.get(bare, []) if scope else []
-        return [op for op in candidates if self.scope_name(op) == scope]
+        return (
+            [op for op in self._ops_called(bare) if self.scope_name(op) == scope] if scope else []
+        )
 
     def tensors_named(self, name: str) -> list[int]:
         """`op:slot`, `op:slot:DebugOp`, or `op` for all its outputs."""
@@ -79,14 +96,14 @@ class Graph:
             watch, (op_name, _, slot) = slot, op_name.rpartition(":")
         return [
             tensor
-            for op in self.ops_named(op_name)
-            for tensor in self._tensors_of(op)
+            for op in (self.ops_named(op_name) if op_name else ())
+            for tensor in self._tensors_by_op[op]
             if str(self.tensor_slots[tensor]) == slot
             and (self.tensor_watches[tensor] == watch if watch else self._is_main(tensor))
         ]
 
     def outputs(self, op: int) -> list[int]:
-        tensors = filter(self._is_main, self._tensors_of(op))
+        tensors = filter(self._is_main, self._tensors_by_op[op])
         return sorted(tensors, key=self.tensor_slots.item)
 
     def scope_name(self, op: int) -> str:
@@ -94,24 +111,45 @@ class Graph:
 
     def _is_main(self, tensor: int) -> bool:
         """Of several watches on one tensor, the others carry their debug op in their name."""
-        return not self.tensor_names[tensor].endswith(f":{self.tensor_watches[tensor]}")
-
-    def _tensors_of(self, op: int) -> list[int]:
-        order, starts = self._tensors_by_op
-        return cast(list[int], order[starts[op] : starts[op + 1]].tolist())
+        watch = self.tensor_watches[tensor]
+        return watch is None or not self.tensor_names[tensor].endswith(f":{watch}")
 
     @cached_property
-    def _tensors_by_op(self) -> tuple[Array, Array]:
-        order = np.argsort(self.tensor_ops, kind="stable")
-        return order, np.searchsorted(self.tensor_ops[order], np.arange(len(self.op_names) + 1))
+    def _tensors_by_op(self) -> Groups:
+        return Groups(self.tensor_ops, np.arange(len(self.tensor_ops)))
+
+    def _ops_called(self, name: str) -> list[int]:
+        self._searches += 1
+        if self._searches > _MOST_SEARCHES or not name:
+            return self._ops_by_name.get(name, [])
+        return self._by_name(self.op_names.ending_in(name)).get(name, [])
 
     @cached_property
     def _ops_by_name(self) -> dict[str, list[int]]:
-        ops = defaultdict(list)
-        for op, name in enumerate(self.op_names):
-            ops[name].append(op)
+        return self._by_name(range(len(self.op_names)))
+
+    def _by_name(self, ops: Iterable[int]) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for op in ops:
+            found[name := self.op_names[op]].append(op)
             if SCOPE_SEPARATOR in name:  # It may also be part of the op's own name.
                 bare = name.removeprefix(self.scope_name(op) + SCOPE_SEPARATOR)
                 if bare != name:
-                    ops[bare].append(op)
-        return dict(ops)
+                    found[bare].append(op)
+        return found
+
+
+class _TensorNames(Packed[str]):
+    """Each is the name of its op, and then its slot and the like."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._op_names, self._ops = graph.op_names, graph.tensor_ops
+        self._suffixes = Labels[str](graph.entries, "tensor.suffix")
+        super().__init__(len(self._ops))
+
+    def _item(self, index: int) -> str:
+        return self._op_names[self._ops[index]] + self._suffixes[index]
+
+    def _unpack(self) -> list[str]:
+        names = map(list(self._op_names).__getitem__, self._ops.tolist())
+        return list(map(add, names, self._suffixes))
