@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from tfdbg_cli.live.job import Gate
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.readers.tensorflow.graphs import attributes_of, read_partition
-from tfdbg_cli.readers.tensorflow.schema import Message, parse, serialize
+from tfdbg_cli.readers.tensorflow.schema import Message, serialize
 from tfdbg_cli.readers.tensorflow.wire import field_head
 
 LONGEST_NAME = 4096
@@ -70,7 +70,7 @@ def gates_in(graph_def: bytes) -> dict[Gate, bool]:
     """Each debug op, and whether it is gated."""
     return {
         Gate(match[1], int(match[2]), match[3]): attributes_of(node).get("gated_grpc") == "True"
-        for name, node in read_partition(parse("GraphDef", graph_def)).watches.items()
+        for name, node in read_partition(graph_def).watches.items()
         if len(name) <= LONGEST_NAME and (match := _DEBUG_NODE.fullmatch(name))
     }
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import zlib
-from array import array
 from collections.abc import Iterator
 from functools import cache, partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array, numpy_dtype
@@ -172,9 +174,10 @@ def _value(format: Format, folder: str, location: Location) -> TensorView:
 
 
 def _stamp(origin: Origin) -> str:
-    names, sizes, versions = zip(*origin.files, strict=True)
-    state = os.fsencode("\0".join(names)) + array("q", sizes + versions).tobytes()
-    return f"{_code_version()} {len(state)} {zlib.crc32(state)} {zlib.adler32(state)}"
+    names, sizes, versions = (list(map(itemgetter(at), origin.files)) for at in range(3))
+    states = os.fsencode("\0".join(names)), np.array([sizes, versions], np.int64).tobytes()
+    sums = [check(state) for state in states for check in (len, zlib.crc32, zlib.adler32)]
+    return f"{_code_version()} {sums}"
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 from collections.abc import Container, Hashable, Iterator
@@ -50,19 +51,32 @@ class Tree:
             folder = waiting.pop()
             prefix = folder + os.sep
             try:
-                for entry in os.scandir(os.path.join(root, folder)):
-                    name = prefix + entry.name
-                    if entry.is_file():
-                        if name not in passing:
-                            yield _file(name, entry.stat())
-                    elif entry.is_dir(follow_symlinks=False):
-                        waiting.append(name)
+                with _entries(os.path.join(root, folder)) as entries:
+                    for entry in entries:
+                        name = prefix + entry.name
+                        if entry.is_file():
+                            if name not in passing:
+                                yield _file(name, entry.stat())
+                        elif entry.is_dir(follow_symlinks=False):
+                            waiting.append(name)
             except OSError:
                 yield File(folder, UNLISTED, 0)
 
 
+@contextlib.contextmanager
+def _entries(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Through a descriptor, so that `stat` does not walk the whole path again for each."""
+    with contextlib.ExitStack() as stack:
+        handle: int | str = folder
+        if os.scandir in os.supports_fd:
+            handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, handle)
+        yield stack.enter_context(os.scandir(handle))
+
+
 def _file(name: str, status: os.stat_result) -> File:
-    return File._make((name, status.st_size, hash(status.st_mtime_ns + status.st_ctime_ns)))
+    version = hash(status.st_mtime_ns + status.st_ctime_ns)
+    return tuple.__new__(File, (name, status.st_size, version))  # Twice as quick as File().
 
 
 def tree_at(path: str) -> Tree:

@@ -1,67 +1,136 @@
-"""GraphDef messages, as the user built them: without the debugger's nodes or device transfers."""
+"""GraphDef messages: the nodes that the user built, apart from the debugger's own."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.tensors import decode, dtype_name, spec_of
+from tfdbg_cli.readers.tensorflow.wire import field_head
+
+CONTROL = -1  # As the slot of an edge: it carries no value.
 
 _COPY_PREFIX, _AWAITED_WATCH = "__copy_", "^__dbg_"
-_DEBUGGERS = (_COPY_PREFIX, "__dbg_")  # No name of the user's may start with an underscore.
-_TRANSFERS = {"_Send", "_Recv", "_HostSend", "_HostRecv"}
+# A node starts with its name, and no name of the user's may start with an underscore.
+_is_debuggers = re.compile(rb"\n[\x80-\xff]*[\0-\x7f]__(?:copy|dbg)_").match
+_EMPTY_INPUT = field_head(3, 0)  # Between nodes, it shows where the inputs of each end.
+_SENDS, _RECEIVES = {"_Send", "_HostSend"}, {"_Recv", "_HostRecv"}
+_MUTING = b"mute_if_healthy"
 _MOST_SHOWN = 16  # Elements of a constant among the attributes.
 
+Edge = tuple[str, str, int]  # The consumer, the producer and its slot.
 
-class Node(NamedTuple):
-    name: str
-    op: str
-    inputs: tuple[str, ...]  # "name", "name:slot", or "^name" for a control edge.
-    transfer: str | None  # What a _Send shares with its _Recv.
+
+class Wiring(NamedTuple):
+    """The user's nodes on one device. It is the same however they are watched."""
+
+    names: tuple[str, ...]
+    op_types: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    sent: tuple[Edge, ...]  # These go to another device, and have a key in place of a consumer.
+    received: tuple[tuple[str, str], ...]  # A node, and the key of what it receives.
 
 
 class Watches(Mapping[str, Message]):
-    """The debugger's nodes, by name. They outnumber the user's, and few are ever looked at."""
+    """The debugger's nodes, by name. They outnumber the user's, and few are ever parsed.
 
-    def __init__(self, graph: Message, places: dict[str, int]) -> None:
-        self._nodes, self._places = graph.nodes, places
+    One that is damaged raises DamageError only then.
+    """
+
+    def __init__(self, nodes: Sequence[bytes]) -> None:
+        self._nodes = nodes
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._by_name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._by_name)
 
     def __getitem__(self, name: str) -> Message:
-        return self._nodes[self._places[name]]
+        return parse("Node", self._by_name[name])
+
+    @cached_property
+    def _by_name(self) -> dict[str, bytes]:
+        nodes = list(filter(_is_debuggers, self._nodes))
+        return dict(zip(_columns_of(nodes)[0], nodes, strict=True))
 
 
 class Partition(NamedTuple):
-    nodes: tuple[Node, ...]
+    wiring: Wiring
     watches: Watches
+    muted: set[str]  # Tensors, as `node:slot`, that leave no file while they are healthy.
 
 
-def read_partition(graph: Message) -> Partition:
-    messages = graph.nodes
-    places = {node.name: place for place, node in enumerate(messages)}
-    nodes = []
-    for name in [name for name in places if not name.startswith(_DEBUGGERS)]:
-        node = messages[places.pop(name)]
-        inputs = [_original(one) for one in node.inputs[:] if not one.startswith(_AWAITED_WATCH)]
-        op = node.op
-        transfer = attributes_of(node).get("tensor_name") if op in _TRANSFERS else None
-        nodes.append(Node._make((name, op, tuple(inputs), transfer)))
-    return Partition(tuple(nodes), Watches(graph, places))
+def read_partition(graph_def: bytes) -> Partition:
+    nodes = parse("UnparsedGraph", graph_def).nodes
+    wiring = _wiring_of(list(filterfalse(_is_debuggers, nodes)))
+    watches = Watches(nodes)
+    return Partition(wiring, watches, _muted(watches) if _MUTING in graph_def else set())
 
 
-def _original(input: str) -> str:
+def _muted(watches: Watches) -> set[str]:
+    return {
+        name.removeprefix("__dbg_").rsplit("_", 2)[0]
+        for name in watches
+        if name.endswith("_DebugNumericSummary")
+        and any(
+            _MUTING in data and parse("Attribute", data).value.bool
+            for data in watches[name].attributes
+        )
+    }
+
+
+def _wiring_of(nodes: list[bytes]) -> Wiring:
+    names, op_types, inputs = _columns_of(nodes)
+    edges, place = [], 0
+    for source in inputs:
+        if not source:
+            place += 1
+        elif not source.startswith(_AWAITED_WATCH):
+            edges.append(_edge(names[place], source))
+
+    def keys_of(transfers: set[str]) -> dict[str, str]:
+        places = [at for at, op_type in enumerate(op_types) if op_type in transfers]
+        keys = (attributes_of(parse("Node", nodes[at])).get("tensor_name") for at in places)
+        return {names[at]: key for at, key in zip(places, keys, strict=True) if key}
+
+    sends, receives = keys_of(_SENDS), keys_of(_RECEIVES)
+    shown = dict(zip(names, op_types, strict=True))
+    for name in sends:
+        del shown[name]
+    return Wiring(
+        tuple(shown),
+        tuple(shown.values()),
+        tuple(edge for edge in edges if edge[0] in shown),
+        tuple((sends[name], producer, slot) for name, producer, slot in edges if name in sends),
+        tuple((name, key) for name, key in receives.items() if name in shown),
+    )
+
+
+def _columns_of(nodes: list[bytes]) -> tuple[list[str], list[str], list[str]]:
+    """Names, op types and inputs, without making an object of each node. "" ends its inputs."""
+    merged = parse("Nodes", _EMPTY_INPUT.join([*nodes, b""]))
+    names, op_types, inputs = merged.names[:], merged.ops[:], merged.inputs[:]
+    if not len(nodes) == len(names) == len(op_types) == inputs.count("") or any(inputs[-1:]):
+        raise DamageError("a node is damaged")
+    return names, op_types, inputs
+
+
+def _edge(consumer: str, source: str) -> Edge:
     """A watched tensor reaches its consumers through `__copy_NODE_SLOT`."""
-    if not input.startswith(_COPY_PREFIX):
-        return input
-    node, _, slot = input.removeprefix(_COPY_PREFIX).rpartition("_")
-    return node if slot == "0" else f"{node}:{slot}"
+    if source.startswith(_COPY_PREFIX):
+        node, _, slot = source.removeprefix(_COPY_PREFIX).rpartition("_")
+        if slot == "0":
+            return consumer, node, 0
+        source = f"{node}:{slot}"
+    if source.startswith("^"):
+        return consumer, source[1:], CONTROL
+    return consumer, *split_tensor_name(source)
 
 
 def split_tensor_name(name: str) -> tuple[str, int]:

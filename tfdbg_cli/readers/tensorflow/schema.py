@@ -27,8 +27,7 @@ _MESSAGES = {
     "Resource": "1 device string, 2 container string, 3 name string",
     # Session dumps and Tensor Tracer
     "Event": "1 wall_time double, 2 step int64, 4 graph_def bytes, 5 summary Summary, 6 log Log",
-    # Narrower views of an Event, which copy less.
-    "GraphEvent": "4 graph GraphDef",
+    # A narrower view of an Event, which copies less.
     "TensorEvent": "5 summary TensorSummary",
     "TensorSummary": "1 value NamedTensor",
     "NamedTensor": "7 node_name string, 8 tensor bytes",
@@ -40,6 +39,9 @@ _MESSAGES = {
     "GraphDef": "1 nodes Node*",
     "Node": """1 name string, 2 op string, 3 inputs string*, 4 device string, 5 attributes bytes*,
         6 origin NodeOrigin""",
+    "UnparsedGraph": "1 nodes bytes*",
+    # Messages end to end parse as one, so this gives a field of many nodes as one list.
+    "Nodes": "1 names string*, 2 ops string*, 3 inputs string*",
     "NodeOrigin": "1 node_names string*, 2 function_names string*",
     "Attribute": "1 name string, 2 value AttributeValue",
     "AttributeValue": """1 list AttributeList, 2 text bytes?, 3 int int64?, 4 float float?,
@@ -64,21 +66,23 @@ _MESSAGES = {
     "TracedTensor": "2 cache_index int32, 4 is_traced bool, 5 explanation string",
     # enable_dump_debug_info
     "DebugEvent": """1 wall_time double, 3 metadata Metadata, 4 source SourceFile,
-        6 frame StackFrame, 7 op OpCreation, 8 graph DebuggedGraph, 9 execution Execution,
-        10 trace Trace, 12 device Device""",
+        6 frame StackFrame, 9 execution Execution, 10 trace Trace""",
     "Metadata": "1 version string, 2 file_version string, 3 run_id string",
     "SourceFile": "1 path string, 2 host string, 3 lines bytes*",
     "StackFrame": "1 id string, 2 place FileLine",
     "FileLine": "1 file int32, 2 line int32, 4 function string",
-    "OpCreation": """1 type string, 2 name string, 4 graph_id string, 6 inputs string*,
-        7 output_count int32, 8 location Location, 9 output_ids int32*""",
     "DebuggedGraph": "1 id string, 2 name string, 6 outer_id string",
     "Device": "1 name string, 2 id int32",
     "Execution": """1 type string, 2 output_count int32, 3 graph_id string, 4 input_ids int64*,
-        5 output_ids int64*, 6 mode int32, 7 tensors Tensor*, 8 location Location,
+        5 output_ids int64*, 6 mode int32, 7 tensors Tensor*, 8 location bytes,
         9 device_ids int32*""",
-    "Trace": """1 graph_id string, 2 op string, 3 slot int32, 4 mode int32, 5 tensor Tensor,
-        6 device string""",
+    "Trace": "4 mode int32, 5 tensor Tensor",
+    # Views of a DebugEvent for `merging`.
+    "GraphEvents": "7 op OpCreations, 8 graph bytes*, 12 device bytes*",
+    "OpCreations": """1 type string*, 2 name string*, 4 graph_id string*, 6 inputs string*,
+        7 output_count int32*, 8 location bytes*""",
+    "TraceEvents": "10 trace Traces",
+    "Traces": "1 graph_id string*, 2 op string*, 3 slot int32*, 6 device string*",
     "Location": "2 frame_ids string*",
 }
 

@@ -7,13 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import typeable
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.readers.tensorflow.graphs import Node, attributes_of, split_tensor_name
+from tfdbg_cli.readers.tensorflow.graphs import attributes_of, split_tensor_name
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tracer import PROTO_REPORT
 from tfdbg_cli.readers.tracer.lines import lines_of
@@ -33,6 +33,12 @@ _LINES = {
     "cache-index-map": re.compile(rf"({_INDEX}) ({_INDEX})"),
     "reason": re.compile(rf'"(.+)" {_INDEX} (\S+)'),
 }
+
+
+class Node(NamedTuple):
+    name: str
+    op: str
+    inputs: tuple[str, ...]  # "name", "name:slot", or "^name" for a control edge.
 
 
 @dataclass
@@ -82,7 +88,7 @@ def _fill_from_proto(report: Report, message: Message) -> None:
     config = message.config
     report.mode, report.device = config.mode, config.device
     report.signatures = [name.removeprefix("tensor_tracer_") for name in config.signatures]
-    report.nodes = [Node(n.name, n.op, tuple(n.inputs), None) for n in message.graph.nodes]
+    report.nodes = [Node(n.name, n.op, tuple(n.inputs)) for n in message.graph.nodes]
     for entry in sorted(message.tensors, key=lambda entry: entry.name):
         report.tensors.append(entry.name)
         if entry.tensor.is_traced:
@@ -137,7 +143,7 @@ def _fill_from_text(report: Report, sections: Sections) -> None:
         tensors[index] = name
         for consumer in consumers.split():
             inputs[consumer].append(name)
-    report.nodes = [Node(name, op, tuple(inputs[i]), None) for i, name, op in sections["op-list"]]
+    report.nodes = [Node(name, op, tuple(inputs[i])) for i, name, op in sections["op-list"]]
     report.tensors = list(tensors.values())
     report.traced = {int(i): tensors[t] for i, t in sections["cache-index-map"] if t in tensors}
     report.verdicts = dict(sections["reason"])

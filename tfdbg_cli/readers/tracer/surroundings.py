@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfdbg_cli.readers.tensorflow.graphs import Node, split_tensor_name
-from tfdbg_cli.readers.tracer.report import Report
+from tfdbg_cli.readers.tensorflow.graphs import split_tensor_name
+from tfdbg_cli.readers.tracer.report import Node, Report
 
 _GATES = ("Enter", "Exit", "Switch", "Merge")
 _MAKES_COMPLEX = re.compile(r"Complex|(I|R)?FFT\w*|Eig")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import os
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -16,21 +17,23 @@ from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.format import File, Origin
 from tfdbg_cli.readers.tensorflow.graphs import (
-    Node,
+    CONTROL,
+    Edge,
     Partition,
+    Wiring,
     attributes_of,
     read_partition,
-    split_tensor_name,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.v1.reasons import muted_tensors
+from tfdbg_cli.readers.tensorflow.wire import fields
 from tfdbg_cli.readers.v1.runs import Run, device_name
 from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.store.listing import file_at
-from tfdbg_cli.store.ranges import read_bytes
+from tfdbg_cli.store.ranges import FileBytes, read_bytes
 
 GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
 _PARTITIONS_KEPT = 32
+_GRAPH_DEF = 4  # The field of an Event.
 
 
 @dataclass
@@ -41,8 +44,8 @@ class DeviceGraph:
     watches: Mapping[str, Message] = field(default_factory=dict)
     muted: set[str] | None = None  # The tensors that were muted in every run of this graph.
 
-    def enter_watches(self, watches: Mapping[str, Message]) -> None:
-        muted = muted_tensors(watches)
+    def enter_watches(self, partition: Partition) -> None:
+        _, watches, muted = partition
         self.watches, self.muted = watches, muted if self.muted is None else self.muted & muted
 
     def watch_settings(self, tensor: str, debug_op: str) -> dict[str, str]:
@@ -83,14 +86,14 @@ class Graphs:
                 for device, file in sorted(run.graphs.items())
                 if (partition := self._read(file)) is not None
             }
-            content = tuple((device, p.nodes) for device, p in partitions.items())
+            content = tuple((device, p.wiring) for device, p in partitions.items())
             if content not in self._by_content:
-                self._by_content[content] = self._enter(partitions, run)
+                self._by_content[content] = self._enter(dict(content), run)
             self._by_files[files] = self._by_content[content]
             for device, partition in partitions.items():
-                self._by_files[files][device].enter_watches(partition.watches)
+                self._by_files[files][device].enter_watches(partition)
         graphs = self._by_files[files]
-        for device in {device for _, device, _ in run.tensors} - graphs.keys():
+        for device in sorted({device for _, device, _ in run.tensors} - graphs.keys()):
             graphs[device] = self._new_graph(device)
             if device not in run.graphs:
                 folder = os.path.join(run.folder, device)
@@ -121,50 +124,47 @@ class Graphs:
         short = re.sub(r"^/job:localhost/replica:0/task:0/device:|^/", "", name)
         return DeviceGraph(self._builder.graph.add_scope(short), self._builder.devices[name])
 
-    def _enter(self, partitions: dict[str, Partition], run: Run) -> dict[str, DeviceGraph]:
+    def _enter(self, wirings: dict[str, Wiring], run: Run) -> dict[str, DeviceGraph]:
         builder, graphs = self._builder.graph, {}
-        senders: dict[str, tuple[DeviceGraph, Node]] = {}
-        for device, (nodes, _) in partitions.items():
+        sent = defaultdict[str, list[tuple[DeviceGraph, str, int]]](list)
+        for device, wiring in wirings.items():
             graphs[device] = graph = self._new_graph(device)
             self.files[graph.scope] = run.graphs[device].name
-            senders |= {
-                n.transfer: (graph, n) for n in nodes if n.transfer and n.inputs and "Send" in n.op
-            }
-            shown = [node for node in nodes if not (node.transfer and "Send" in node.op)]
-            names = [node.name for node in shown]
-            ops = builder.add_ops(names, [node.op for node in shown], graph.scope)
-            graph.ops = dict(zip(names, ops, strict=True))
+            ops = builder.add_ops(wiring.names, wiring.op_types, graph.scope)
+            graph.ops = dict(zip(wiring.names, ops, strict=True))
             builder.devices |= dict.fromkeys(ops, graph.device)
-        for device, (nodes, _) in partitions.items():
+            for key, producer, slot in wiring.sent:
+                sent[key].append((graph, producer, slot))
+        for device, wiring in wirings.items():
             graph = graphs[device]
-            for node in nodes:
-                if node.name in graph.ops:
-                    self._connect(graph.ops[node.name], graph, node.inputs)
-                    if node.transfer in senders:  # A _Recv takes what its _Send was given.
-                        home, send = senders[node.transfer]
-                        self._connect(graph.ops[node.name], home, send.inputs)
+            self._connect(graph, graph, wiring.edges)
+            for name, key in wiring.received:  # A _Recv takes what its _Send was given.
+                for home, producer, slot in sent[key]:
+                    self._connect(graph, home, [(name, producer, slot)])
         return graphs
 
-    def _connect(self, op: int, graph: DeviceGraph, inputs: tuple[str, ...]) -> None:
+    def _connect(self, graph: DeviceGraph, home: DeviceGraph, edges: Iterable[Edge]) -> None:
+        """The consumers are in `graph`, and the producers in `home`."""
         builder = self._builder.graph
-        for name in inputs:
-            if name.startswith("^"):
-                builder.controls.setdefault(op, []).append(self.op(graph, name[1:]))
+        tensors, inputs, controls = builder.tensors, builder.inputs, builder.controls
+        for consumer, producer, slot in edges:
+            op, source = graph.ops[consumer], home.ops.get(producer) or self.op(home, producer)
+            if slot == CONTROL:
+                controls.setdefault(op, []).append(source)
             else:
-                node, slot = split_tensor_name(name)
-                tensor = builder.tensors[self.op(graph, node), slot]
-                builder.inputs.setdefault(op, []).append(tensor)
+                inputs.setdefault(op, []).append(tensors.setdefault((source, slot), len(tensors)))
 
 
 def _partition(path: str, file: File) -> Partition:
     return read_partition(_graph_def(path, file.size))
 
 
-def _graph_def(path: str, size: int) -> Message:
-    graph = parse("GraphEvent", read_bytes(path, 0, size)).graph
-    if not graph.nodes:
-        raise DamageError("the file holds no graph")
-    return graph
+def _graph_def(path: str, size: int) -> bytes:
+    """Parsing the Event around it would copy it twice more."""
+    for number, _, start, stop in fields(FileBytes(path, 0, size), 0, size):
+        if number == _GRAPH_DEF and start < stop:
+            return read_bytes(path, start, stop - start)
+    raise DamageError("the file holds no graph")
 
 
 def attributes(part: Part, op: int) -> dict[str, str]:
@@ -172,5 +172,5 @@ def attributes(part: Part, op: int) -> dict[str, str]:
     if file is None:
         return {}
     path, name = part.backing.path(file), unqualified(part.graph.op_names[op])
-    nodes = _graph_def(path, file_at(path).size).nodes
+    nodes = parse("GraphDef", _graph_def(path, file_at(path).size)).nodes
     return next((attributes_of(node) for node in nodes if typeable(node.name) == name), {})

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.readers.tensorflow.graphs import attributes_of, split_tensor_name
-from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.v1.summaries import WATCH_VALUES
 
 if TYPE_CHECKING:
@@ -29,23 +29,11 @@ _UNWATCHED = (
     "It was not watched. watch_graph covers every tensor that some op uses, unless its "
     "node_name, op_type or tensor_dtype regex leaves it out."
 )
+_UNTOLD = "The part of the graph that would say why is damaged."
 _OR_DAMAGED = " It may also be in one of the damaged files that `info` lists."
 _RECORD_VALUES = (
     'debug_utils.watch_graph(run_options, graph, debug_ops=["DebugIdentity"], debug_urls=URLS)'
 )
-
-
-def muted_tensors(watches: Mapping[str, Message]) -> set[str]:
-    """Those, as `node:slot`, whose debug op writes nothing while they are healthy."""
-    return {
-        name.removeprefix("__dbg_").rsplit("_", 2)[0]
-        for name in watches
-        if name.endswith("_DebugNumericSummary")
-        and any(
-            b"mute_if_healthy" in data and parse("Attribute", data).value.bool
-            for data in watches[name].attributes
-        )
-    }
 
 
 def explain(graphs: Iterable[DeviceGraph], builder: PartBuilder) -> None:
@@ -63,7 +51,10 @@ def explain(graphs: Iterable[DeviceGraph], builder: PartBuilder) -> None:
         if tensor in graph.muted:
             reason = _MUTED + doubt
         else:
-            reason = _why_absent(by_scope[graph.scopes[op]], graph.names[op], slot, doubt)
+            try:
+                reason = _why_absent(by_scope[graph.scopes[op]], graph.names[op], slot, doubt)
+            except DamageError:
+                reason = _UNTOLD
         graph.reasons[tensor] = builder.reasons[reason]
     if graph.muted or set(graph.watches.values()) == {"DebugNanCount"}:
         builder.advice.append(_RECORD_VALUES)

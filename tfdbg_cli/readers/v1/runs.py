@@ -20,12 +20,12 @@ from tfdbg_cli.store.ranges import read_bytes, reading_ahead
 
 _METADATA = re.compile(METADATA_PREFIX + r"\w*_(\d{1,18})(-\d+)?")
 _GRAPH = re.compile(r"_tfdbg_graph_(hash\d+_)?(\d{1,18})(-\d+)?")
+# What follows a device's folder. macOS leaves a "._" file beside each that it copies.
 _TENSOR = re.compile(
-    r"(?s)(?:(run_[^/]*)/)?([^/]*)/.*_\d+_Debug[A-Za-z0-9]+_(\d{1,18})(?:-\d+)?".replace(
+    r"(?s)(?:.*/)?+(?!\._).*_\d+_Debug[A-Za-z0-9]++_(\d{1,18}+)(?:-\d+)?".replace(
         "/", re.escape(os.sep)
     )
 )
-_HIDDEN = os.sep + "._"  # macOS leaves such a file beside each that it copies.
 
 Stamped = tuple[int, str, File]  # Microseconds, the device's folder, and the file.
 
@@ -43,22 +43,18 @@ class Run:
 
 def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
     metadata, graphs, tensors = (defaultdict[str, list[Stamped]](list) for _ in range(3))
+    folder = device = prefix = ""
     for file in origin.files:
-        if match := _TENSOR.fullmatch(file.name):
-            folder, device, microseconds = match.groups("")
-            if _HIDDEN not in file.name or not os.path.basename(file.name).startswith("._"):
-                tensors[folder].append((int(microseconds), device, file))
-                continue
-        folder, _, rest = file.name.partition(os.sep)
-        if not folder.startswith("run_"):
-            folder, rest = "", file.name
-        device, _, rest = rest.partition(os.sep)
-        if file.size == UNLISTED:
-            problems.append(Problem(file.name, None, "the folder cannot be listed"))
-        elif not rest:
-            if match := _METADATA.fullmatch(device):
-                metadata[folder].append((int(match[1]), "", file))
-        elif match := _GRAPH.fullmatch(rest):
+        name = file.name
+        if not (prefix and name.startswith(prefix)):  # A device's files come together.
+            folder, device, prefix = _home_of(name)
+        if prefix and (match := _TENSOR.fullmatch(name, len(prefix))):
+            tensors[folder].append((int(match[1]), device, file))
+        elif file.size == UNLISTED:
+            problems.append(Problem(name, None, "the folder cannot be listed"))
+        elif not prefix and (match := _METADATA.fullmatch(device)):
+            metadata[folder].append((int(match[1]), "", file))
+        elif prefix and (match := _GRAPH.fullmatch(name, len(prefix))):
             graphs[folder].append((int(match[2]), device, file))
     runs = []
     with reading_ahead(origin.folder, (f[:2] for own in metadata.values() for _, _, f in own)):
@@ -77,6 +73,15 @@ def sort_into_runs(origin: Origin, problems: list[Problem]) -> list[Run]:
         _distribute(own, sorted(graphs[folder]), sorted(tensors[folder]))
         runs += own
     return sorted(runs, key=lambda run: (run.start, run.label))
+
+
+def _home_of(name: str) -> tuple[str, str, str]:
+    """The run's folder, the next name, and the path up to what is inside that, if anything is."""
+    folder, _, rest = name.partition(os.sep)
+    if not folder.startswith("run_"):
+        folder, rest = "", name
+    device, _, inside = rest.partition(os.sep)
+    return folder, device, name.removesuffix(inside) if inside else ""
 
 
 def device_name(folder: str) -> str:

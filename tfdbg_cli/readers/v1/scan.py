@@ -32,7 +32,7 @@ from tfdbg_cli.readers.v1.tensor_files import WHOLE, Contents, Form, read_files
 from tfdbg_cli.store.ranges import reading_ahead
 
 _MOST_TELLING_FIRST = ("DebugIdentity", "DebugNumericSummary", "DebugNanCount")
-_SECONDS_PER_FILE = 1e-5
+_SECONDS_PER_FILE = 2e-6  # That workers save. Starting them and pickling take back the rest.
 
 
 class Batch(NamedTuple):
@@ -79,7 +79,7 @@ def _reading(
         return Batch(files, contents)
 
     work = partial(read_files, os.path.join(origin.folder, ""))
-    sizes = [{file.name: file.size for _, _, file in batch} for batch in batches]
+    sizes = [[file[:2] for _, _, file in batch] for batch in batches]
     seconds = [_SECONDS_PER_FILE * len(batch) for batch in batches]
     with workers.map(work, sizes, seconds, Load.PYTHON) as contents:
         yield map(arrived, batches, contents)
@@ -149,8 +149,10 @@ class Assembler:
             self._skip(batch[place], message)
         sound = [stamped for place, stamped in enumerate(batch) if place not in contents.damage]
         homes, op = [graphs[device] for _, device, _ in sound], self._graphs.op
-        watched = zip(homes, contents.watches, strict=True)
-        watches = [(op(graph, node), slot, by) for graph, (node, slot, by) in watched]
+        watches = [
+            (graph.ops.get(node) or op(graph, node), slot, by)
+            for graph, (node, slot, by) in zip(homes, contents.watches, strict=True)
+        ]
         names = [file.name for _, _, file in sound]
         sizes = np.array([file.size for _, _, file in sound], np.int64)
         columns = {
@@ -163,7 +165,8 @@ class Assembler:
         }
         # A summary has the form -1, which is the empty one at the end.
         forms = from_records([*map(self._describe, contents.forms), {}])
-        columns |= {name: column[contents.form_numbers] for name, column in forms.items()}
+        numbers = np.array(contents.form_numbers, np.intp)
+        columns |= {name: column[numbers] for name, column in forms.items()}
         raw = {"piece": np.array(RAW), "offset": np.array(list(contents.raw_offsets.values()))}
         for rows, known in (*contents.measured, (list(contents.raw_offsets), raw)):
             if rows:

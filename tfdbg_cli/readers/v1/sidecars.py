@@ -35,7 +35,7 @@ class Sidecars:
         self._origin, self._builder = origin, builder
         self._files = defaultdict[str, list[tuple[int, File]]](list)
         for file in origin.files:
-            if match := _SIDECAR.fullmatch(file.name):
+            if file.name.startswith(SIDECAR_PREFIX) and (match := _SIDECAR.fullmatch(file.name)):
                 bisect.insort(self._files[match[1]], (int(match[2]), file))
         self.devices = dict(text.partition(" ")[::2] for _, text in self._texts(DEVICE))
         builder.problems += [Problem(file.name, None, text) for file, text in self._texts(LOSS)]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -49,11 +50,11 @@ class Contents:
     damage: dict[int, str] = field(default_factory=dict)  # By a file's place among all of them.
 
 
-def read_files(root: str, sizes: Mapping[str, int]) -> Contents:
+def read_files(root: str, sizes: Sequence[tuple[str, int]]) -> Contents:
     """A pure function of its files, so that any executor can run it. `root` ends in a separator."""
     reader = _Reader()
-    with reading_ahead(root, sizes.items()):
-        for place, (name, size) in enumerate(sizes.items()):
+    with reading_ahead(root, sizes):
+        for place, (name, size) in enumerate(sizes):
             try:
                 reader.read(root + name, size)
             except DamageError as error:
@@ -94,7 +95,7 @@ class _Reader:
             form = contents.forms[Form(spec, bool(cuts) or not spec.size)]
         else:
             form = self._small_form(value.tensor, row)
-        contents.watches.append((node, int(slot), debug_op))
+        contents.watches.append((node, int(slot), sys.intern(debug_op)))  # Pickled once.
         contents.form_numbers.append(form)
 
     def _small_form(self, encoded: bytes, row: int) -> int:
