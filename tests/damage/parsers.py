@@ -30,7 +30,7 @@ def feed_records(data, folder):
         data = b"".join(piece if piece[:1] == b"!" else framed(piece) for piece in pieces)
     (path := folder / "records").write_bytes(data)
     damage, batched, position = [], [], 0
-    found = records.read_records(str(path), len(data), damage.append)
+    found = list(records.each_record(str(path), len(data), damage.append))
     for batches in records.read_batches(str(path), len(data), lambda _: None):
         for offsets, payloads in batches:
             batched += zip(offsets.tolist(), map(bytes, payloads), strict=True)

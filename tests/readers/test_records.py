@@ -25,8 +25,8 @@ def read(data):
     with tempfile.NamedTemporaryFile() as file, mock.patch.multiple(records, **small):
         file.write(data)
         file.flush()
-        plain = records.read_records(file.name, len(data), plain_damage.append)
-        blocks = list(records.read_batches(file.name, len(data), damage.append))
+        plain = list(records.each_record(file.name, len(data), plain_damage.append))
+        blocks = list(map(list, records.read_batches(file.name, len(data), damage.append)))
     batched = [
         (offset, payload.tobytes())
         for block in blocks

@@ -52,7 +52,8 @@ def by_protobuf(path, kind):
         arrays = map(decode, [body.tensor] if kind == "trace" else body.tensors)
         nan = [np.isnan(a).sum() if body.mode == FULL_TENSOR else a[4] for a in arrays]
         if kind == "trace":
-            yield event.wall_time, body.op, body.slot, nan
+            trace = parse("TraceEvents", payload).trace
+            yield event.wall_time, trace.op[-1], [0, *trace.slot][-1], nan
         else:
             yield event.wall_time, body.type, list(body.input_ids), list(body.output_ids), nan
 
@@ -68,9 +69,9 @@ def by_templates(path, kind):
 
     for row, record in enumerate(found.records.get("record", ())):
         time = found.records["time"][row]
-        body = getattr(found.templates[found.records["template"][row]], kind)
+        body = found.templates[found.records["template"][row]]
         if kind == "trace":
-            yield time, body.op, body.slot, of(record, found.records, "nan")
+            yield time, *body[1:3], of(record, found.records, "nan")
         else:
             inputs, outputs = of(record, found.inputs, "id"), of(record, found.outputs, "id")
             yield time, body.type, inputs, outputs, of(record, found.tensors, "nan")

@@ -92,7 +92,7 @@ def column_width(rows: Rows, column: str) -> int:
     else:
         sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=np.int64)
         if column == "shape" and len(rows):
-            sample = np.union1d(sample, [rows.column(name).argmax() for name in ("size", "ndim")])
+            sample = np.append(sample, [rows.column(name).argmax() for name in ("size", "ndim")])
         texts = cell_texts(rows[sample], column)
     return min(max(map(screen_width, texts), default=0), _WIDEST)
 

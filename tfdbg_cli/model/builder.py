@@ -83,10 +83,16 @@ class GraphBuilder:
         self.scopes += [scope] * len(names)
         return range(len(self.names) - len(names), len(self.names))
 
+    def tensor_ops(self) -> Array:
+        return _column_of(self.tensors, 0)
+
+    def tensor_scopes(self) -> Array:
+        return np.asarray(np.array(self.scopes, np.int32)[self.tensor_ops()])
+
     def finish(self, recorded: Array) -> dict[str, Any]:
         """`recorded` holds the tensors that have rows."""
         count = len(self.names)
-        tensor_ops = _column_of(self.tensors, 0)
+        tensor_ops = self.tensor_ops()
         idle = np.flatnonzero(np.bincount(tensor_ops, minlength=count) == 0).astype(np.int32)
         # So that every op can stand at the end of an edge.
         self.tensors.numbers((op, NO_OUTPUT) for op in idle.tolist())

@@ -132,7 +132,8 @@ def narrowed(values: Array) -> Array:
     """The same values in the least memory. A constant column keeps a single element."""
     if values.dtype.kind == "f" or not values.size:
         return values
-    low, high = int(values.min()), int(values.max())
+    distinct = values[:1] if values.strides == (0,) else values
+    low, high = int(distinct.min()), int(distinct.max())
     dtype = np.min_scalar_type(-max(high + 1, -low, 1))
     if low == high:
         return np.broadcast_to(dtype.type(low), values.shape)
@@ -143,18 +144,18 @@ def count_of(columns: Columns) -> int:
     return len(next(iter(columns.values()), ()))
 
 
-def join(chunks: Sequence[Columns]) -> Columns:
-    """Chunks end to end. They are emptied on the way, so that no column is held twice.
+def join(chunks: Sequence[Columns], places: Sequence[Array | slice] = ()) -> Columns:
+    """Chunks end to end, or each at its `places`. They are emptied, so that nothing is held twice.
 
     After its first column, a chunk may give one value, as a 0-d array, for all its rows.
     """
     bounds = np.cumsum([0, *map(count_of, chunks)]).tolist()
-    joined = {}
+    places, joined = places or list(map(slice, bounds, bounds[1:])), {}
     for name in dict.fromkeys(name for chunk in chunks for name in chunk):
         pieces = [chunk.pop(name) if name in chunk else _narrow_default(name) for chunk in chunks]
         column = np.empty(bounds[-1], np.result_type(*{piece.dtype for piece in pieces}))
-        for piece, start, stop in zip(pieces, bounds, bounds[1:], strict=False):
-            column[start:stop] = piece
+        for piece, place in zip(pieces, places, strict=True):
+            column[place] = piece
         joined[name] = narrowed(column)
     return joined
 

@@ -183,6 +183,6 @@ def _near_changes(looks: Array) -> Array:
     firsts = np.unique(looks, return_index=True)[1]
     lasts = len(looks) - 1 - np.unique(looks[::-1], return_index=True)[1]
     is_near = np.zeros(len(looks), bool)
-    for place in np.union1d(firsts, lasts).tolist():
+    for place in np.append(firsts, lasts).tolist():
         is_near[max(place - _CONTEXT, 0) : place + _CONTEXT] = True
     return np.flatnonzero(is_near)

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,10 @@ from tfdbg_cli.store.ranges import read_bytes
 HEADER, TRAILER = 12, 4
 BULKY = 1 << 17  # Longer payloads are left in the file, for their reader to stream.
 BAD_CHECKSUM = "a record fails its checksum and was skipped"
+INVALID = "not a valid record; it was skipped"
+_SHRANK = "the file shrank while it was read"
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 8 << 20
 _FIRST_READ = 1 << 12
 # With fewer lanes or longer records than these, NumPy is slower than a plain loop.
 _LANE_BYTES, _LEAST_LANES, _LONGEST_USUAL = 1 << 14, 100, 512
@@ -65,31 +67,35 @@ def holds_checksum(crc: int, trailer: bytes) -> bool:
     return masked(crc).to_bytes(TRAILER, "little") == trailer
 
 
-def read_records(path: str, size: int, report: Report) -> list[tuple[int, bytes]]:
-    """The offset and payload of every sound record, in order. For files of modest size."""
-    return list(each_record(path, size, report))
-
-
 def each_record(path: str, size: int, report: Report) -> Iterator[tuple[int, bytes]]:
-    """As `read_records`, one at a time."""
+    """The offset and payload of every sound record, in order."""
+    for offsets, payloads in read_lists(path, size, report):
+        yield from zip(offsets, payloads, strict=True)
+
+
+def read_lists(path: str, size: int, report: Report) -> Iterator[tuple[list[int], list[bytes]]]:
+    """As `each_record`, a few megabytes at a time."""
     for stretch in _stretches(path, size, report):
         if isinstance(stretch, Bulky):
-            found = [(stretch.offset, read_bytes(path, stretch.offset, stretch.length + TRAILER))]
-        else:
-            base, block, starts, lengths = stretch
-            spans = zip((starts + HEADER).tolist(), lengths.tolist(), strict=True)
-            found = [(base + at, block[at : at + length + TRAILER]) for at, length in spans]
-        for offset, record in found:
-            payload = record[:-TRAILER]
-            if holds_checksum(crc32c(payload), record[-TRAILER:]):
-                yield offset, payload
-            else:
-                report(Damage(offset - HEADER, BAD_CHECKSUM, True))
+            base, length = stretch.offset - HEADER, stretch.length
+            block = read_bytes(path, base, HEADER + length + TRAILER)
+            if len(block) < HEADER + length + TRAILER:
+                report(Damage(base, _SHRANK, False, True))
+                return
+            stretch = _Stretch(base, block, np.zeros(1, np.int64), np.array([length]))
+        base, block, heads, lengths = stretch
+        starts, stops = heads + HEADER, heads + HEADER + lengths
+        payloads = [block[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+        checksums = np.fromiter(map(crc32c, payloads), np.uint32, len(payloads))
+        sound = checksums == _unmasked(_rows(block, stops, TRAILER).view("<u4")[:, 0])
+        for offset in (base + heads[~sound]).tolist():
+            report(Damage(offset, BAD_CHECKSUM, True))
+        yield (base + starts[sound]).tolist(), list(compress(payloads, sound.tolist()))
 
 
 def read_batches(
     path: str, size: int, report: Report, start: int = 0
-) -> Iterator[list[Batch] | Bulky]:
+) -> Iterator[Iterator[Batch] | Bulky]:
     """A few megabytes of records at a time, sorted into matrices by length."""
     waiting: list[_Stretch] = []
     for stretch in _stretches(path, size, report, start):
@@ -97,7 +103,7 @@ def read_batches(
             yield stretch
             continue
         waiting.append(stretch)
-        if sum(len(one.block) for one in waiting) >= _BLOCK_BYTES:
+        if sum(len(one.block) for one in waiting) >= _BLOCK_BYTES // 2:
             yield _by_length(waiting, report)
             waiting = []
     if waiting:
@@ -146,7 +152,7 @@ def _stretches(path: str, size: int, report: Report, start: int = 0) -> Iterator
         elif len(starts) or wanted < HEADER + length + TRAILER:
             wanted = max(wanted, HEADER + length + TRAILER)
         else:
-            report(Damage(position, "the file shrank while it was read", False, True))
+            report(Damage(position, _SHRANK, False, True))
             return
 
 
@@ -177,7 +183,7 @@ def _leading_starts(block: bytes, usual: Array) -> Array:
     """The starts of most of a long block's records, found along many lanes at once.
 
     Each lane sets out from a header that was common among the `usual` lengths. A payload could
-    hold such bytes too, so starts count only for as long as each leads to the next.
+    hold such bytes too, so lanes count only for as long as each leads to the next.
     """
     counts = np.bincount(usual[usual <= _LONGEST_USUAL])
     common = np.flatnonzero(counts * _USUAL_SHARE > len(usual)).tolist()
@@ -185,17 +191,22 @@ def _leading_starts(block: bytes, usual: Array) -> Array:
         return np.zeros(1, np.int64)
     headers = (re.escape(_HEADER.pack(length, _header_checksum(length))) for length in common)
     search, entries = re.compile(b"|".join(headers)).search, [0]
-    while match := search(block, entries[-1] + _LANE_BYTES):
+    while match := search(block, entries[-1] + _LANE_BYTES, entries[-1] + 4 * _LANE_BYTES):
         entries.append(match.start())
-    lengths: Array = np.ndarray(len(block) - 3, "<u4", block, strides=(1,))
-    framing = np.int64(HEADER + TRAILER)
-    trail, goals = [np.array(entries[:-1], np.int64)], np.array(entries[1:], np.int64)
-    while len(trail) < _LANE_BYTES // HEADER and (trail[-1] < goals).any():
-        trail.append(np.minimum(trail[-1] + lengths[trail[-1]] + framing, goals))
+    if len(entries) < _LEAST_LANES:
+        return np.zeros(1, np.int64)
+    framing, goals = np.int64(HEADER + TRAILER), np.array(entries[1:], np.int64)
+    lengths: Array = np.ndarray(len(block) - 3, "V4", block, strides=(1,))
+    places, trail = np.array(entries[:-1], np.int64), list[Array]()
+    while len(trail) < _LANE_BYTES // HEADER and (len(trail) % 8 or (places < goals).any()):
+        trail.append(places)
+        places = np.minimum(places + lengths[places].view("<u4") + framing, goals)
     lanes = np.array(trail).T
-    found = np.append(lanes[lanes < goals[:, np.newaxis]], entries[-1])
-    is_led_to = found[:-1] + lengths[found[:-1]] + framing == found[1:]
-    return found if is_led_to.all() else found[: is_led_to.argmin() + 1]
+    is_start = lanes < goals[:, np.newaxis]
+    lasts = lanes[np.arange(len(lanes)), np.count_nonzero(is_start, axis=1) - 1]
+    arrives = lasts + lengths[lasts].view("<u4") + framing == goals
+    count = len(lanes) if arrives.all() else int(arrives.argmin())
+    return np.append(lanes[:count][is_start[:count]], entries[count])
 
 
 def _rows(block: bytes, starts: Array, width: int) -> Array:
@@ -233,31 +244,30 @@ def _skip_damage(path: str, start: int, size: int, report: Report) -> int:
     return resume
 
 
-def _by_length(stretches: list[_Stretch], report: Report) -> list[Batch]:
+def _by_length(stretches: list[_Stretch], report: Report) -> Iterator[Batch]:
+    """One at a time, so that each is still in the processor's cache when it is used."""
     block = b"".join(one.block for one in stretches)
     shifts = np.cumsum([0, *(len(one.block) for one in stretches[:-1])]).tolist()
     starts = np.concatenate([s.starts + shift for s, shift in zip(stretches, shifts, strict=True)])
     offsets = np.concatenate([one.starts + one.base for one in stretches])
     lengths = np.concatenate([one.lengths for one in stretches])
     order = np.argsort(lengths.astype(np.min_scalar_type(lengths.max())), kind="stable")
-    batches = []
     for group in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
         records = _rows(block, starts[group] + HEADER, int(lengths[group[0]]) + TRAILER)
-        _unmask_trailers(records)
+        trailers = records[:, -TRAILER:].view("<u4")
+        trailers[...] = _unmasked(trailers)
         if not _all_sound(records):
             sound = np.array([_all_sound(record[np.newaxis]) for record in records])
             for offset in offsets[group[~sound]].tolist():
                 report(Damage(offset, BAD_CHECKSUM, True))
             group, records = group[sound], records[sound]
         if len(group):
-            batches.append(Batch(offsets[group] + HEADER, records[:, :-TRAILER]))
-    return batches
+            yield Batch(offsets[group] + HEADER, records[:, :-TRAILER])
 
 
-def _unmask_trailers(records: Array) -> None:
-    trailers = records[:, -TRAILER:].view("<u4")
-    rotated = trailers - np.uint32(_MASK_DELTA)
-    trailers[...] = rotated >> 17 | rotated << 15
+def _unmasked(checksums: Array) -> Array:
+    rotated = checksums - np.uint32(_MASK_DELTA)
+    return np.asarray(rotated >> 17 | rotated << 15)
 
 
 def _all_sound(records: Array) -> bool:

@@ -87,8 +87,9 @@ def _as_group(streamed: list[_Streamed], templates: Templates) -> tuple[Group, M
         return from_records({**vars(one), "depth": Depth.EXTREMES} for one in summaries)
 
     offsets = np.array([one.record.offset for one in streamed])
-    numbers = np.full(len(streamed), templates.number(streamed[0].remainder), np.int32)
-    return Group(offsets, streamed[0].record.length, numbers, streamed[0].cuts, field), measure
+    first = streamed[0]
+    numbers = templates.numbers([first.remainder] * len(streamed))
+    return Group(offsets, first.record.length, numbers, first.remainder, first.cuts, field), measure
 
 
 class _Blueprint(NamedTuple):

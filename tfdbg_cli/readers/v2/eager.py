@@ -16,7 +16,7 @@ from tfdbg_cli.model.table import UNKNOWN, occurrences, scatter
 from tfdbg_cli.readers.v2.events import Events
 from tfdbg_cli.readers.v2.functions import Function, Functions
 from tfdbg_cli.readers.v2.history import History
-from tfdbg_cli.readers.v2.stacks import Stacks
+from tfdbg_cli.readers.v2.stacks import Stacks, frame_ids
 
 SCOPE = "eager"
 
@@ -39,9 +39,9 @@ class Executions:
 
     def __init__(self, events: Events, stacks: Stacks, functions: Functions) -> None:
         self._events, self._functions = events, functions
-        self._templates = [event.execution for event in events.templates]
+        self._templates = events.templates
         self._types = [str(template.type) for template in self._templates]
-        self._stacks = [stacks.number(t.location.frame_ids) for t in self._templates]
+        self._stacks = [stacks.number(t.location) for t in self._templates]
         self._own_frames = [stacks.own_frames(stack) for stack in self._stacks]
         self._inner_frames = [stacks.inner_frames(stack) for stack in self._stacks]
         self.callees = [self._callee(template) for template in range(len(self._templates))]
@@ -76,7 +76,7 @@ class Executions:
         return self._by_execution([numbers[key] for key in keys])
 
     def first_frame_ids(self) -> set[str]:
-        return set(self._templates[self.templates[0]].location.frame_ids) if len(self) else set()
+        return set(frame_ids(self._templates[self.templates[0]].location)) if len(self) else set()
 
     def is_inner_loop(self, turns: Array) -> bool:
         """Whether the turns are those of a loop over variables or layers, within one step."""

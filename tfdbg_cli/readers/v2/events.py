@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +14,19 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.progress import Advance
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import join, reorder
+from tfdbg_cli.model.table import join, narrowed, reorder
 from tfdbg_cli.model.workers import Workers
+from tfdbg_cli.readers.tensorflow.merging import columns_of
 from tfdbg_cli.readers.tensorflow.records import (
     HEADER,
     TRAILER,
+    Batch,
     Bulky,
     Damage,
     Report,
     read_batches,
 )
-from tfdbg_cli.readers.tensorflow.schema import Message
+from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.wire import unpack_varints
 from tfdbg_cli.readers.v2 import values
 from tfdbg_cli.readers.v2.templates import Group, Templates
@@ -34,7 +38,8 @@ _TIME, _INPUT_IDS, _OUTPUT_IDS = (1,), (9, 4), (9, 5)
 class Events:
     """Four tables in file order. In each, `record` is the offset of the record it came from."""
 
-    templates: list[Message] = field(default_factory=list)
+    # For an execution, its message. For a trace, its graph's id, op, slot and device.
+    templates: list[Any] = field(default_factory=list)
     # Also `template`, `time` and `bytes`; and for a trace, the columns of its one tensor.
     records: Columns = field(default_factory=dict)
     # Executions only. The first two have an `id`; the last has `ordinal` and a tensor's columns.
@@ -73,7 +78,8 @@ class EventReader:
 
     def __init__(self, kind: str, builder: PartBuilder, report: Report) -> None:
         self._kind, self._builder, self._report = kind, builder, report
-        self._templates = Templates(values.PLAN)
+        self._templates = Templates(values.PLAN, _traces if kind == "trace" else _executions)
+        self.modes: set[int] = set()
         self._blocks: _Chunks = {}
 
     def read(self, path: str, start: int, size: int, advance: Advance, workers: Workers) -> Events:
@@ -83,9 +89,7 @@ class EventReader:
             if isinstance(found, Bulky):
                 bulky.append(found)
                 continue
-            groups = (g for batch in found for g in self._templates.split(batch, self._report))
-            self._add_block((group, None) for group in groups)
-            advance(sum(batch.payloads.size for batch in found))
+            self._add_block(self._groups(found, advance))
         if bulky:
             from tfdbg_cli.readers.v2.bulky import stream_all
 
@@ -93,7 +97,12 @@ class EventReader:
                 stream_all(path, bulky, self._templates, self._report, advance, workers)
             )
         tables = {name: _in_file_order(blocks) for name, blocks in self._blocks.items()}
-        return Events(self._templates.events, **tables)
+        return Events(self._templates.digests, **tables)
+
+    def _groups(self, batches: Iterator[Batch], advance: Advance) -> Iterator[tuple[Group, None]]:
+        for batch in batches:
+            yield from ((group, None) for group in self._templates.split(batch, self._report))
+            advance(batch.payloads.size)
 
     def _add_block(self, groups: Iterator[tuple[Group, values.Measure | None]]) -> None:
         chunks: _Chunks = {name: [] for name in _TABLES}
@@ -110,11 +119,12 @@ class EventReader:
     def _tabulate(
         self, group: Group, measured: values.Measure | None
     ) -> Iterator[tuple[str, Columns]]:
-        event = self._templates.events[group.templates[0]]
-        if not event.HasField(self._kind):
+        event = parse("DebugEvent", group.sample)
+        if not event.HasField(self._kind) or group.templates[0] < 0:
             raise DamageError(f"no {self._kind} is in it")
+        self.modes.add(values.mode_of(event))
         records = {"record": group.offsets, "template": group.templates, "time": _times(group)}
-        records["bytes"] = np.array(group.length + HEADER + TRAILER)
+        records["bytes"] = narrowed(np.array(group.length + HEADER + TRAILER))
         if self._kind == "trace":
             yield "records", records | values.describe(group, event, 0, self._builder, measured)
             return
@@ -126,10 +136,28 @@ class EventReader:
             yield "tensors", {"record": group.offsets, "ordinal": np.array(piece), **columns}
 
 
+def _executions(templates: list[bytes]) -> list[Message | None]:
+    def execution(template: bytes) -> Message | None:
+        with suppress(DamageError):
+            return parse("DebugEvent", template).execution
+        return None
+
+    return list(map(execution, templates))
+
+
+def _traces(templates: list[bytes]) -> list[Any]:
+    columns, invalid = columns_of("TraceEvents", templates)
+    defaults = {"graph_id": "", "op": "", "slot": 0, "device": ""}
+    traces: list[Any] = list(zip(*(columns[k].single(v) for k, v in defaults.items()), strict=True))
+    for number in invalid:
+        traces.insert(number, None)
+    return traces
+
+
 def _times(group: Group) -> Array:
     for cut in group.cuts:
         if cut.path == _TIME and cut.stop - cut.start == 8:
-            return np.ascontiguousarray(group.field(cut)).view("<f8")[:, 0]
+            return group.field(cut).view("<f8")[:, 0].copy()
     return np.array(np.nan)
 
 

@@ -13,7 +13,7 @@ from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.progress import Advance
 from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Origin, StartOver
-from tfdbg_cli.readers.tensorflow.records import HEADER, TRAILER, Damage, read_records
+from tfdbg_cli.readers.tensorflow.records import HEADER, INVALID, TRAILER, Damage, read_lists
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.v2 import EVENT_FILES
 from tfdbg_cli.readers.v2.events import EventReader, Events
@@ -79,19 +79,26 @@ class FileSet:
     def report(self, suffix: str, message: str, offset: int | None = None) -> None:
         self._builder.problems.append(self.problem(suffix, message, offset, False))
 
-    def records(self, suffix: str) -> list[tuple[int, bytes]]:
-        records, size = [], self.size(suffix) or 0
+    def record_lists(self, suffix: str) -> Iterator[tuple[list[int], list[bytes]]]:
+        size = self.size(suffix) or 0
         with self.skipping_damage(suffix):
-            records = read_records(self._path(suffix), size, partial(self._note, suffix))
+            yield from read_lists(self._path(suffix), size, partial(self._note, suffix))
         self._advance(size)
-        return records
+
+    def records(self, suffix: str) -> Iterator[tuple[int, bytes]]:
+        for offsets, payloads in self.record_lists(suffix):
+            yield from zip(offsets, payloads, strict=True)
 
     def events(self, suffix: str) -> Iterator[Message]:
         for offset, payload in self.records(suffix):
             try:
                 yield parse("DebugEvent", payload)
-            except DamageError as error:
-                self.report(suffix, f"{error}; the record was skipped", offset - HEADER)
+            except DamageError:
+                self.report(suffix, INVALID, offset - HEADER)
+
+    @property
+    def modes(self) -> set[int]:
+        return {mode for reader in self._readers.values() for mode in reader.modes}
 
     def columns(self, suffix: str) -> Events:
         """The records that no earlier call gave."""

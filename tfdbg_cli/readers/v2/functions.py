@@ -9,7 +9,9 @@ from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.readers.tensorflow.graphs import split_tensor_name
-from tfdbg_cli.readers.tensorflow.schema import Message
+from tfdbg_cli.readers.tensorflow.merging import columns_of
+from tfdbg_cli.readers.tensorflow.records import HEADER, INVALID
+from tfdbg_cli.readers.tensorflow.schema import parse
 from tfdbg_cli.readers.v2.files import FileSet
 from tfdbg_cli.readers.v2.stacks import Stacks
 
@@ -20,6 +22,13 @@ _ROLES = {"While": ("body", "cond"), "If": ("true", "false"), "Case": ("branch",
 _CALL = re.compile(r"(.*/)?(?P<type>(Stateful)?PartitionedCall)(_\d+)?")
 _RESULT = re.compile(r"(?P<scope>(.*/)?)Identity(_\d+)?")
 _KEPT_FOR_GRADIENT = ("TensorListPushBack", "OptionalFromValue", "OptionalNone")
+_SHAPING = {
+    "Placeholder",
+    "Identity",
+    *_KEPT_FOR_GRADIENT,
+    *_ROLES,
+    *(f"Stateless{t}" for t in _ROLES),
+}
 _UNUSED = re.compile(r"(.*/)?Placeholder(_\d+)?")
 _MOST_OUTPUTS = 1 << 16
 
@@ -57,13 +66,8 @@ class Functions:
         self.by_id: dict[str, Function] = {}
         self.devices: dict[int, int] = {}  # From TensorFlow's numbers to ours.
         self.has_dangling_ids = False
-        for event in files.events("graphs"):
-            if event.HasField("op"):
-                self._add_op(event.op)
-            elif event.HasField("graph") and event.graph.id not in self.by_id:
-                self._add_function(event.graph.id, event.graph.name, event.graph.outer_id)
-            elif event.HasField("device"):
-                self.devices[event.device.id] = builder.devices[event.device.name]
+        for offsets, payloads in files.record_lists("graphs"):
+            self._add_records(files, offsets, payloads)
         for function in self.by_id.values():
             self._graph.parameters[function.scope] = function.parameters
             self._graph.results[function.scope] = function.results
@@ -74,12 +78,40 @@ class Functions:
             self._add_function(graph_id, f"graph_{graph_id[:8]}", "")
         return self.by_id[graph_id]
 
-    def traced_tensor(self, trace: Message) -> int:
-        function = self.function(trace.graph_id)
-        if trace.op not in function.ops:
+    def traced_tensor(self, graph_id: str, name: str, slot: int) -> int:
+        function = self.by_id.get(graph_id) or self.function(graph_id)
+        if (op := function.ops.get(name)) is None:
             self.has_dangling_ids = True
-            function.ops[trace.op] = self._graph.add_op(trace.op, "", function.scope)
-        return self._graph.tensors[function.ops[trace.op], max(trace.slot, 0)]
+            op = function.ops[name] = self._graph.add_op(name, "", function.scope)
+        return self._graph.tensors[op, slot if slot > 0 else 0]
+
+    def _add_records(self, files: FileSet, offsets: list[int], payloads: list[bytes]) -> None:
+        columns, invalid = columns_of("GraphEvents", payloads)
+        for number in reversed(invalid):
+            files.report("graphs", INVALID, offsets.pop(number) - HEADER)
+        names, types, graph_ids = (columns[key].single("") for key in ("name", "type", "graph_id"))
+        graphs, devices, locations = (
+            columns[key].single(b"") for key in ("graph", "device", "location")
+        )
+        stacks = {location: self._stacks.number(location) for location in dict.fromkeys(locations)}
+        ops = zip(
+            graph_ids,
+            names,
+            types,
+            columns["inputs"].repeated(),
+            columns["output_count"].single(0),
+            map(stacks.__getitem__, locations),
+            strict=True,
+        )
+        for offset, op, graph, device in zip(offsets, ops, graphs, devices, strict=True):
+            if op[1]:
+                self._add_op(*op)
+                continue
+            with files.skipping_damage("graphs", offset):
+                if graph and (record := parse("DebuggedGraph", graph)).id not in self.by_id:
+                    self._add_function(record.id, record.name, record.outer_id)
+                elif device and (record := parse("Device", device)):
+                    self.devices[record.id] = self._builder.devices[record.name]
 
     def _add_function(self, graph_id: str, name: str, outer_id: str) -> None:
         function = Function(self._graph.add_scope(name), printable(name), self.by_id.get(outer_id))
@@ -87,20 +119,27 @@ class Functions:
             function.outer.unclaimed.append(function)
         self.by_id[graph_id] = function
 
-    def _add_op(self, record: Message) -> None:
-        graph, function = self._graph, self.function(record.graph_id)
-        op_type = record.type
-        inputs = [self._input(function, name) for name in record.inputs]
-        op = function.ops.get(record.name)
-        if op is None:
-            op = function.ops[record.name] = graph.add_op(record.name, op_type, function.scope)
-        graph.types[op], graph.inputs[op] = op_type, inputs
-        graph.stacks[op] = self._stacks.number(record.location.frame_ids)
-        slots = range(min(record.output_count, _MOST_OUTPUTS)) or [NO_OUTPUT]
-        outputs = [graph.tensors[op, slot] for slot in slots]
+    def _add_op(
+        self, graph_id: str, name: str, op_type: str, inputs: list[str], count: int, stack: int
+    ) -> None:
+        graph, function = self._graph, self.by_id.get(graph_id) or self.function(graph_id)
+        tensors, operands = graph.tensors, []
+        for input_name in inputs:
+            operands.append(self._input(function, input_name))
+        if (op := function.ops.get(name)) is None:
+            op = function.ops[name] = graph.add_op(name, op_type, function.scope)
+        graph.types[op], graph.inputs[op], graph.stacks[op] = op_type, operands, stack
+        first = tensors.setdefault((op, 0 if count > 0 else NO_OUTPUT), len(tensors))
+        if count > 1:
+            tensors.numbers((op, slot) for slot in range(min(count, _MOST_OUTPUTS)))
+        if function.results or op_type in _SHAPING:
+            self._shape(function, op, first, name, op_type)
+
+    def _shape(self, function: Function, op: int, tensor: int, name: str, op_type: str) -> None:
+        """What an op says of its function's parameters, results and callees."""
         if op_type == "Placeholder":
-            function.parameters.append(outputs[0])
-        self._track_results(function, outputs[0], record.name, op_type)
+            function.parameters.append(tensor)
+        self._track_results(function, tensor, name, op_type)
         if roles := _ROLES.get(op_type.removeprefix("Stateless")):
             self._claim_control_flow(function, op, roles)
 

@@ -34,11 +34,12 @@ class GrowingFileSet(Scanner):
         self._latest = dict.fromkeys(EVENT_FILES, -np.inf)
 
     def read(self, origin: Origin) -> Reading:
+        modes = self._assembler.files.modes if len(self._table) else None
         self._read_events(origin)
-        assembler, modes = self._assembler, set(self._assembler.modes)
-        stretch = assembler.arrange(self._tails[EXECUTIONS], self._tails[TRACES], self._rhythm)
-        if len(self._table) and assembler.modes != modes:
+        assembler = self._assembler
+        if modes not in (None, assembler.files.modes):
             raise StartOver  # Why a row holds no value depends on them all.
+        stretch = assembler.arrange(self._tails[EXECUTIONS], self._tails[TRACES], self._rhythm)
         pieces: list[Piece] = []
         if (step := self._first_open_step(stretch.timeline)) is not None:
             settling, stretch = self._split(stretch, step)

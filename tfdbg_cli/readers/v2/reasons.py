@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import UNKNOWN, Stored
@@ -41,7 +42,7 @@ def explain(columns: Columns, found_modes: set[int], dropped: bool, builder: Par
     by_stored[Stored.SUMMARY] = builder.reasons[kept] if mode in _KEEPS else UNKNOWN
     stored = columns.get("stored", np.zeros(len(columns["tensor"]), np.int8))
     columns["reason"] = by_stored[stored]
-    _explain_unrecorded(set(builder.recorded(columns).tolist()), mode, builder)
+    _explain_unrecorded(builder.recorded(columns), mode, builder)
 
 
 def _passes_over(mode: Mode) -> str:
@@ -51,14 +52,16 @@ def _passes_over(mode: Mode) -> str:
     return f"covers only {covered}, and none that a filter excludes"
 
 
-def _explain_unrecorded(recorded: set[int], mode: Mode, builder: PartBuilder) -> None:
+def _explain_unrecorded(recorded: Array, mode: Mode, builder: PartBuilder) -> None:
     graph, reasons = builder.graph, builder.reasons
-    ran = {graph.scopes[key[0]] for key, tensor in graph.tensors.items() if tensor in recorded}
+    if len(recorded) == len(graph.tensors):
+        return
+    ran, has_rows = set(graph.tensor_scopes()[recorded].tolist()), set(recorded.tolist())
     outside = (
         "It came from outside the trace, from Python or NumPy, and TensorFlow keeps only its id."
     )
     for (op, slot), tensor in graph.tensors.items():
-        if tensor in recorded:
+        if tensor in has_rows:
             continue
         op_type, scope = graph.types[op], graph.scopes[op]
         if graph.scope_names[scope] == SCOPE:

@@ -11,7 +11,7 @@ from tfdbg_cli.model import progress
 from tfdbg_cli.model.builder import Interned, PartBuilder
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import UNKNOWN, Entries, count_of, join, narrowed, reorder
+from tfdbg_cli.model.table import UNKNOWN, Entries, count_of, join, narrowed
 from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import Origin
 from tfdbg_cli.readers.tensorflow.tensors import DTYPES
@@ -25,7 +25,6 @@ from tfdbg_cli.readers.v2.reasons import explain
 from tfdbg_cli.readers.v2.stacks import Stacks
 from tfdbg_cli.readers.v2.steps import Rhythm
 from tfdbg_cli.readers.v2.timeline import Timeline, Traces, build_timeline
-from tfdbg_cli.readers.v2.values import mode_of
 
 
 def scan(origin: Origin, workers: Workers) -> Entries:
@@ -72,20 +71,15 @@ class Assembler:
         self._stacks = Stacks(files, builder)
         self._functions = Functions(files, self._stacks, builder)
         self.losses = Losses(files, self._stacks, self._functions)
-        self.modes: set[int] = set()
         self._sites = Interned[object]()
         # By a trace's template.
         self._tensors: list[int] = []
         self._devices: list[int] = []
-        self._scopes: list[int] = []
 
     def arrange(self, eager: Events, traced: Events, rhythm: Rhythm | None = None) -> Stretch:
         """With a `rhythm`, the events go on from the start of a step that was found by it."""
-        self.modes |= {mode_of(event) for event in eager.templates + traced.templates}
         executions, rows = self.executions(eager), self._trace_rows(traced)
-        scope_of = np.full(max(self._tensors, default=0) + 1, UNKNOWN, np.int32)
-        scope_of[self._tensors] = self._scopes
-        traces = Traces(rows["tensor"], rows["time"], scope_of)
+        traces = Traces(rows["tensor"], rows["time"], self.builder.graph.tensor_scopes())
         functions = {function.scope: function for function in self._functions.by_id.values()}
         timeline = build_timeline(executions, traces, functions, self._sites, rhythm)
         self.losses.examine(executions, traces, timeline.traces_before)
@@ -112,7 +106,9 @@ class Assembler:
             first = 2 * before[odd] + odd
             rows["serial"] = np.arange(first, first + 2 * count_of(rows), 2, dtype=np.int32)
             rows["file"] = np.array(builder.files[self.files.name(suffix)], np.int8)
-        columns = _interleave(trace_rows, eager_rows, places)
+        is_trace = np.ones(len(timeline.trace_steps) + len(places), bool)
+        is_trace[places] = False
+        columns = join([trace_rows, eager_rows], [is_trace, places])
         edge_counts = np.zeros(count_of(columns), np.int32)
         edge_counts[places] = counts
         return Piece(columns, edge_counts, targets)
@@ -123,31 +119,18 @@ class Assembler:
             chunks, counts, targets = zip(*pieces, strict=True)
             columns = join(chunks)
             builder.edge_counts, builder.edge_targets = map(np.concatenate, (counts, targets))
-        explain(columns, self.modes, self.losses.report(builder.problems), builder)
+        explain(columns, self.files.modes, self.losses.report(builder.problems), builder)
         return builder.finish(columns)
 
     def _trace_rows(self, events: Events) -> Columns:
-        for event in events.templates[len(self._tensors) :]:
-            trace = event.trace
-            self._tensors.append(self._functions.traced_tensor(trace))
-            self._scopes.append(self._functions.function(trace.graph_id).scope)
-            self._devices.append(self.builder.devices[trace.device] if trace.device else UNKNOWN)
+        if new := events.templates[len(self._tensors) :]:
+            *places, devices = zip(*new, strict=True)
+            self._tensors += map(self._functions.traced_tensor, *places)
+            known = {d: self.builder.devices[d] if d else UNKNOWN for d in dict.fromkeys(devices)}
+            self._devices += map(known.__getitem__, devices)
         columns = {name: column for name, column in events.records.items() if name != "record"}
         templates = columns.pop("template", np.empty(0, np.int8))
         columns["tensor"] = narrowed(np.array(self._tensors, np.int32))[templates]
         columns["device"] = narrowed(np.array(self._devices, np.int32))[templates]
         columns.setdefault("time", np.empty(0))
         return columns
-
-
-def _interleave(traces: Columns, eager: Columns, places: Array) -> Columns:
-    """One table, with the eager rows at the given places."""
-    trace_count = count_of(traces)
-    columns = join([traces, eager])
-    if trace_count and len(places):
-        order = np.empty(trace_count + len(places), np.intp)
-        is_trace = np.ones(len(order), bool)
-        is_trace[places] = False
-        order[is_trace], order[places] = np.arange(trace_count), np.arange(trace_count, len(order))
-        reorder(columns, order)
-    return columns

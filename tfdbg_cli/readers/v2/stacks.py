@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable
 
 from tfdbg_cli.model.builder import PartBuilder
+from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.source import Frame, own_frames
 from tfdbg_cli.model.table import UNKNOWN
@@ -22,32 +22,34 @@ class Stacks:
         self._builder = builder
         paths = _read_paths(files, builder)
         self._frames: dict[str, int] = {}
-        self._times: dict[str, float] = {}
+        self._unused: dict[str, float] = {}
         for event in files.events("stack_frames"):
             place = event.frame.place
             frame = Frame(paths.get(place.file, ""), place.line, printable(place.function))
             self._frames[event.frame.id] = builder.frames[frame]
-            self._times[event.frame.id] = event.wall_time
+            self._unused[event.frame.id] = event.wall_time
         self._listed = list(builder.frames)
         self.has_unknown_files = any(not frame.file for frame in self._listed)
-        self._numbers: dict[tuple[str, ...], int] = {}
+        self._numbers: dict[bytes, int] = {}
         self._own: dict[int, tuple[Frame, ...]] = {UNKNOWN: ()}
         self._inner: dict[int, tuple[int, ...]] = {UNKNOWN: ()}
         self.has_dangling_ids = False
 
-    def number(self, frame_ids: Iterable[str]) -> int:
+    def number(self, location: bytes) -> int:
         """A stack that lacks a frame is unknown: what is left could name the wrong line."""
-        key = tuple(frame_ids)
-        if key not in self._numbers:
-            frames = tuple([self._frames.get(id, UNKNOWN) for id in key])
+        if location not in self._numbers:
+            ids = frame_ids(location)
+            for id in ids:
+                self._unused.pop(id, None)
+            frames = tuple([self._frames.get(id, UNKNOWN) for id in ids])
             self.has_dangling_ids |= UNKNOWN in frames
             number = UNKNOWN if UNKNOWN in frames or not frames else self._builder.stacks[frames]
-            self._numbers[key] = number
+            self._numbers[location] = number
             if number not in self._own:
                 own = tuple(own_frames(self._listed[frame] for frame in frames))
                 depth = frames[::-1].index(self._builder.frames[own[-1]]) + 1 if own else 0
                 self._own[number], self._inner[number] = own, frames[-depth:]
-        return self._numbers[key]
+        return self._numbers[location]
 
     def own_frames(self, stack: int) -> tuple[Frame, ...]:
         return self._own[stack]
@@ -58,12 +60,20 @@ class Stacks:
 
     def unused_frames(self) -> dict[str, float]:
         """Those on no stack so far. Each was written for some record, at the time given."""
-        return {id: self._times[id] for id in self._times.keys() - set().union(*self._numbers)}
+        return dict(self._unused)
+
+
+def frame_ids(location: bytes) -> list[str]:
+    """Outermost first. A location that cannot be read has one frame, which no file holds."""
+    try:
+        return list(parse("Location", location).frame_ids[:])
+    except DamageError:
+        return ["?"]
 
 
 def _read_paths(files: FileSet, builder: PartBuilder) -> dict[int, str]:
     """By position in the file, which is how frames refer to them."""
-    records = files.records("source_files")
+    records = list(files.records("source_files"))
     damage = sorted(files.damage["source_files"])
     offsets = [one.offset for one in damage]
     paths = {}

@@ -8,19 +8,22 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from itertools import compress, count, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import DamageError
-from tfdbg_cli.readers.tensorflow.records import HEADER, Batch, Damage, Report
-from tfdbg_cli.readers.tensorflow.schema import Message, parse
+from tfdbg_cli.readers.tensorflow.records import HEADER, INVALID, Batch, Damage, Report
 from tfdbg_cli.readers.tensorflow.wire import Cut, Plan, Stencil, stencil_of
 
-UNPARSABLE = -1
+_INVALID, _OF_ANOTHER_LAYOUT = -1, -2
 _LAYOUTS_KEPT = 16  # For each length of record.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, with evenly mixed bits: its powers hash a row.
+
+# What to keep of each of several templates, or None for one that is not a valid message.
+Digest = Callable[[list[bytes]], list[Any]]
 
 
 class Group(NamedTuple):
@@ -29,6 +32,7 @@ class Group(NamedTuple):
     offsets: Array
     length: int
     templates: Array
+    sample: bytes  # The first one's template.
     cuts: list[Cut]
     field: Callable[[Cut], Array]  # A row of bytes per record.
 
@@ -37,21 +41,23 @@ class _Layout(NamedTuple):
     stencil: Stencil
     positions: Array
     frame: Array  # The bytes at those positions.
-    templates: dict[bytes, int]  # By what lies between the cuts.
 
 
 class Templates:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.events: list[Message] = []
-        self._by_remainder: dict[bytes, int] = {}
+    def __init__(self, plan: Plan, digest: Digest) -> None:
+        self.plan, self._digest = plan, digest
+        self.digests: list[Any] = []
+        self._numbers: dict[bytes, int] = {}
         self._layouts = defaultdict[int, deque[_Layout]](lambda: deque(maxlen=_LAYOUTS_KEPT))
 
-    def number(self, remainder: bytes) -> int:
-        if remainder not in self._by_remainder:
-            self.events.append(parse("DebugEvent", remainder))
-            self._by_remainder[remainder] = len(self.events) - 1
-        return self._by_remainder[remainder]
+    def numbers(self, templates: list[bytes]) -> Array:
+        known = self._numbers
+        if new := [template for template in dict.fromkeys(templates) if template not in known]:
+            digests = self._digest(new)
+            valid = [digest is not None for digest in digests]
+            known.update(zip(compress(new, valid), count(len(self.digests)), strict=False))
+            self.digests += compress(digests, valid)
+        return np.fromiter(map(known.get, templates, repeat(_INVALID)), np.int32, len(templates))
 
     def split(self, batch: Batch, report: Report) -> Iterator[Group]:
         offsets, payloads = batch
@@ -62,13 +68,23 @@ class Templates:
                 report(Damage(int(offsets[0]) - HEADER, f"{error}; the record was skipped", True))
                 offsets, payloads = offsets[1:], payloads[1:]
                 continue
-            alike = payloads[:, layout.positions] == layout.frame
-            if alike.all():
-                yield from self._group(offsets, payloads, layout, report)
+            # All that makes a layout lies between the cuts, so a model speaks for its copies.
+            models = _models(_uncut_words(payloads, layout.stencil.cuts))
+            rows = np.flatnonzero(models == np.arange(len(models)))
+            samples = payloads[rows]
+            fits = (samples[:, layout.positions] == layout.frame).all(axis=1)
+            templates = np.full(len(models), _OF_ANOTHER_LAYOUT, np.int32)
+            templates[rows[fits]] = self.numbers(_remainders(samples[fits], layout.stencil))
+            templates = templates[models]
+            if templates.min() >= 0:
+                yield _group(offsets, payloads, templates, layout.stencil)
                 return
-            alike = alike.all(axis=1)
-            yield from self._group(offsets[alike], payloads[alike], layout, report)
-            offsets, payloads = offsets[~alike], payloads[~alike]
+            for offset in offsets[templates == _INVALID].tolist():
+                report(Damage(offset - HEADER, INVALID, True))
+            if (done := templates >= 0).any():
+                yield _group(offsets[done], payloads[done], templates[done], layout.stencil)
+            rest = templates == _OF_ANOTHER_LAYOUT
+            offsets, payloads = offsets[rest], payloads[rest]
 
     def _layout_of(self, payload: Array) -> _Layout:
         recent = self._layouts[len(payload)]
@@ -77,39 +93,28 @@ class Templates:
                 return layout
         stencil = stencil_of(payload.tobytes(), self.plan)
         positions = np.array(stencil.layout, np.intp)
-        recent.append(_Layout(stencil, positions, payload[positions], {}))
+        recent.append(_Layout(stencil, positions, payload[positions]))
         return recent[-1]
 
-    def _group(
-        self, offsets: Array, payloads: Array, layout: _Layout, report: Report
-    ) -> Iterator[Group]:
-        cuts, known = layout.stencil.cuts, layout.templates
-        words = _uncut_words(payloads, cuts)
-        models = _models(words)
-        rows = np.flatnonzero(models == np.arange(len(models)))
-        keys: list[bytes] = words[rows].view(f"V{words[0].nbytes}")[:, 0].tolist()
-        templates = np.empty(len(models), np.int32)
-        try:
-            templates[rows] = np.fromiter(map(known.__getitem__, keys), np.int32, len(keys))
-        except KeyError:
-            for key, row in zip(keys, rows.tolist(), strict=True):
-                if key not in known:
-                    known[key] = self._learn(layout.stencil.remainder_of(payloads[row].tobytes()))
-                templates[row] = known[key]
-        templates = templates[models]
-        if (broken := templates == UNPARSABLE).any():
-            for offset in offsets[broken].tolist():
-                report(Damage(offset - HEADER, "not a valid record; it was skipped", True))
-            offsets, payloads, templates = offsets[~broken], payloads[~broken], templates[~broken]
-        if len(offsets):
-            length = payloads.shape[1]
-            yield Group(offsets, length, templates, cuts, lambda c: payloads[:, c.start : c.stop])
 
-    def _learn(self, remainder: bytes) -> int:
-        try:
-            return self.number(remainder)
-        except DamageError:
-            return UNPARSABLE
+def _group(offsets: Array, payloads: Array, templates: Array, stencil: Stencil) -> Group:
+    def field(cut: Cut) -> Array:
+        return payloads[:, cut.start : cut.stop]
+
+    sample = stencil.remainder_of(payloads[0].tobytes())
+    return Group(offsets, payloads.shape[1], templates, sample, stencil.cuts, field)
+
+
+def _remainders(payloads: Array, stencil: Stencil) -> list[bytes]:
+    """As `Stencil.remainder_of`, for each row."""
+    pieces = [
+        np.frombuffer(piece, np.uint8) if isinstance(piece, bytes) else payloads[:, piece]
+        for piece in stencil.pieces
+    ]
+    matrix, end = np.empty((len(payloads), sum(p.shape[-1] for p in pieces)), np.uint8), 0
+    for piece in pieces:
+        matrix[:, end : (end := end + piece.shape[-1])] = piece
+    return list(matrix.view(f"V{end}")[:, 0].tolist()) if end else [b""] * len(payloads)
 
 
 def _uncut_words(payloads: Array, cuts: list[Cut]) -> Array:

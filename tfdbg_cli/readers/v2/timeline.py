@@ -59,6 +59,8 @@ def build_timeline(
 
 def _never_back(times: Array) -> Array:
     """Threads write slightly out of order, and file order is what counts."""
+    if (times[1:] >= times[:-1]).all() and (times[:1] >= 0).all():
+        return times
     latest: Array = np.fmax.accumulate(times)
     return np.asarray(np.fmax(latest, 0, out=latest))  # A first time that is NaN would sort last.
 

@@ -99,14 +99,15 @@ def describe(
 
 
 def _elements(group: Group, cut: Cut, spec: tensors.Spec) -> Array:
-    return np.ascontiguousarray(group.field(cut)).view(numpy_dtype(spec.dtype))
+    return np.array(group.field(cut)).view(numpy_dtype(spec.dtype))
 
 
 def _summary(mode: Mode, vectors: Array, builder: PartBuilder) -> Columns:
+    vectors[:, 0] = 0  # The id of the tensor, which would only widen the columns.
     low, high = vectors.min(), vectors.max()
     if not -1 <= low <= high < 2**62:
         raise DamageError("a summary holds impossible counts")
-    slots = vectors.T.astype(np.int32 if high < 2**31 else np.int64, order="C")
+    slots = vectors.T.astype(np.min_scalar_type(-int(high) - 2), order="C")
     columns = {name: slot for name, slot in zip(_SLOTS[mode], slots, strict=True) if name}
     if "dtype" in columns and (
         columns["dtype"].max() >= len(tensors.DTYPES) or columns["ndim"].max() > MOST_AXES
