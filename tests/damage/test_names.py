@@ -13,7 +13,7 @@ from tests.damage.subjects import unpack_recordings
 from tests.damage.trials import ON_A_ROW, ON_THE_DUMP
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.text.table import screen_width
+from tfdbg_cli.text.width import width_of
 
 WIDE = "層の名前🙂e\u0301"
 NAMES = {
@@ -90,5 +90,5 @@ def test_wide_names_keep_the_columns_straight(tmp_path, cli):
         (tmp_path / name).mkdir()
         shutil.copytree(unpack_recordings(tmp_path / ".sound")[0], tmp_path / name / "run")
     lines = [line for line in cli(tmp_path, "lt").out.splitlines() if "aten." in line]
-    assert len({screen_width(line.partition("aten.")[0]) for line in lines}) == 1
+    assert len({width_of(line.partition("aten.")[0]) for line in lines}) == 1
     assert any(WIDE in line for line in lines)

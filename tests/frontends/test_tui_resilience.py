@@ -15,7 +15,7 @@ from tfdbg_cli.commands.result import Quit
 from tfdbg_cli.frontends.tui import timeline
 from tfdbg_cli.frontends.tui.keys import SECTIONS
 from tfdbg_cli.frontends.tui.palette import attribute
-from tfdbg_cli.frontends.tui.surface import Surface, width_of
+from tfdbg_cli.frontends.tui.surface import Surface
 from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model import part, progress
 from tfdbg_cli.model.errors import UserError
@@ -23,6 +23,7 @@ from tfdbg_cli.model.statistics import Summary
 from tfdbg_cli.model.table import Depth
 from tfdbg_cli.store import ranges
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import width_of
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
-from tfdbg_cli.text.table import Cells, Heading, Table, screen_width
+from tfdbg_cli.text.table import Cells, Heading, Table
+from tfdbg_cli.text.width import width_of
 
 TITLES = {
     "time": "t (ms)",
@@ -94,7 +95,7 @@ def column_width(rows: Rows, column: str) -> int:
         if column == "shape" and len(rows):
             sample = np.append(sample, [rows.column(name).argmax() for name in ("size", "ndim")])
         texts = cell_texts(rows[sample], column)
-    return min(max(map(screen_width, texts), default=0), _WIDEST)
+    return min(max(map(width_of, texts), default=0), _WIDEST)
 
 
 def row_table(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tfdbg_cli.text.rich import FontAttr, RichLine, RichTextLines, Segment
+from tfdbg_cli.text.width import width_of
 
 _GAP = "  "
 
@@ -24,13 +24,6 @@ class Cells(NamedTuple):
 
     texts: Sequence[str]
     attrs: Sequence[FontAttr | None] | None = None
-
-
-def screen_width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
 
 
 class Table:
@@ -50,7 +43,7 @@ class Table:
         headings = [
             Heading(
                 title.lstrip(">"),
-                max((screen_width(c.text) for c in column), default=0),
+                max(map(width_of, column), default=0),
                 title[:1] == ">",
             )
             for title, column in zip(titles, columns, strict=True)
@@ -100,4 +93,4 @@ def _pad(heading: Heading, cells: Cells) -> list[str]:
     justify = str.rjust if heading.is_numeric else str.ljust
     if "".join(cells.texts).isascii():
         return list(map(justify, cells.texts, itertools.repeat(heading.width)))
-    return [justify(text, heading.width + len(text) - screen_width(text)) for text in cells.texts]
+    return [justify(text, heading.width + len(text) - width_of(text)) for text in cells.texts]

@@ -17,7 +17,7 @@ from tfdbg_cli.frontends.tui.pages import Page, draw_framed
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane
 from tfdbg_cli.frontends.tui.query import Query, Selection
 from tfdbg_cli.frontends.tui.reader import Reader
-from tfdbg_cli.frontends.tui.surface import Area, shortened, width_of
+from tfdbg_cli.frontends.tui.surface import Area
 from tfdbg_cli.frontends.tui.timeline import RowList, Timeline
 from tfdbg_cli.frontends.tui.tree import Node, Tree, grow
 from tfdbg_cli.model.dump import Dump
@@ -26,6 +26,7 @@ from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Health, Stored
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import shortened, width_of
 
 _SIDE_BY_SIDE = 72  # Columns. A narrower screen shows one side at a time.
 _WIDEST_LIST = 96

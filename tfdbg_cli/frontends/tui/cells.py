@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfdbg_cli.analysis.elements import is_not_finite
-from tfdbg_cli.frontends.tui.surface import shortened, width_of
 from tfdbg_cli.model.dtypes import Array, kind_of, widen
 from tfdbg_cli.text.tensor import HighlightOptions
+from tfdbg_cli.text.width import shortened, width_of
 
 _WIDEST = 24
 

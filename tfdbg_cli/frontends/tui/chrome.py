@@ -9,11 +9,12 @@ from typing import Any
 from tfdbg_cli.frontends.history import PROMPT
 from tfdbg_cli.frontends.tui.jobs import Job
 from tfdbg_cli.frontends.tui.keys import Binding
-from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.frontends.tui.wrapping import wrapped
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.text.phrases import plural
 from tfdbg_cli.text.rich import RichLine, linked
+from tfdbg_cli.text.width import shortened, width_of
 
 _BAR = 16
 

@@ -13,7 +13,6 @@ from tfdbg_cli.commands.result import Display, Result, text_of
 from tfdbg_cli.commands.row_text import health_of, link_to
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.tui.reader import Content
-from tfdbg_cli.frontends.tui.surface import shortened, width_of
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.statistics import BAD_COUNTS
@@ -22,6 +21,7 @@ from tfdbg_cli.text import phrases
 from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import RichLine, linked
+from tfdbg_cli.text.width import shortened, width_of
 
 _FIGURE_WIDTH = 17
 _FIGURES = {

@@ -14,7 +14,7 @@ from tfdbg_cli.frontends.tui.cells import Cells, cell_texts, exact_text
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp
 from tfdbg_cli.frontends.tui.plane import Plane, Window
-from tfdbg_cli.frontends.tui.surface import Area, Text, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.statistics import is_measurable
@@ -22,6 +22,7 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import RichLine
 from tfdbg_cli.text.tensor import HighlightOptions
+from tfdbg_cli.text.width import width_of
 
 _GAP = 2
 _MOST_PLACES = 17

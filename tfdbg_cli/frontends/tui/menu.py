@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tfdbg_cli.frontends.tui.pane import Host, clamp
-from tfdbg_cli.frontends.tui.surface import Area, Text, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
+from tfdbg_cli.text.width import width_of
 
 
 class Menu:

@@ -13,9 +13,10 @@ from tfdbg_cli.commands.values import Value
 from tfdbg_cli.frontends.tui.grid import Grid
 from tfdbg_cli.frontends.tui.pane import Host, Pane, clamp
 from tfdbg_cli.frontends.tui.reader import Content, Reader
-from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import shortened, width_of
 
 
 class Page(ABC):

@@ -11,7 +11,8 @@ from tfdbg_cli.commands.session import Session
 from tfdbg_cli.frontends.completion import Completions, complete
 from tfdbg_cli.frontends.history import PROMPT, History
 from tfdbg_cli.frontends.tui.pane import clamp
-from tfdbg_cli.frontends.tui.surface import Area, shortened, width_of
+from tfdbg_cli.frontends.tui.surface import Area
+from tfdbg_cli.text.width import shortened, width_of
 
 _CANDIDATE_LINES = 6
 _FILTER_HINT = "words in a name or op type, or a condition such as max > 10"

@@ -11,13 +11,14 @@ from tfdbg_cli.analysis.seeking import stretches
 from tfdbg_cli.commands.result import Display, text_of
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp
-from tfdbg_cli.frontends.tui.surface import Area, Text, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.frontends.tui.wrapping import line_of, wrapped
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.text.ansi import link_of, runs
 from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.rich import RichLine, RichTextLines
+from tfdbg_cli.text.width import width_of
 
 _SIDEWAYS = 8  # Columns per key.
 _SEARCHED_AT_ONCE = 512  # Lines.

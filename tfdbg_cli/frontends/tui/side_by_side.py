@@ -25,13 +25,14 @@ from tfdbg_cli.frontends.tui.pages import Page, draw_framed
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp, cursor_style
 from tfdbg_cli.frontends.tui.plane import Window
 from tfdbg_cli.frontends.tui.reader import Content, Reader
-from tfdbg_cli.frontends.tui.surface import Area, Text, shortened
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.frontends.tui.wrapping import line_of
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text.rich import RichLine
 from tfdbg_cli.text.tensor import HighlightOptions
+from tfdbg_cli.text.width import shortened
 
 _REPORT, _PAIRS, _VALUES = "Report", "Pairs", "Values"
 

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
-from urwid import calc_width
-
-from tfdbg_cli.model.names import printable
 from tfdbg_cli.text.ansi import link_of, runs, styles_of
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import SECOND_HALF, cells_of, width_of
 
 Text = str | RichLine
 Target = str | Callable[[], object]  # What a click does: a command line, or a call.
-
-_SECOND_HALF = ""  # The cell that a wide character spills into.
 
 
 @dataclass
@@ -43,9 +38,9 @@ class Surface:
 
     def put(self, x: int, y: int, cells: list[str], style: str) -> None:
         row, end = self.characters[y], x + len(cells)
-        if row[x] == _SECOND_HALF:
+        if row[x] == SECOND_HALF:
             row[x - 1] = " "
-        if end < self.width and row[end] == _SECOND_HALF:
+        if end < self.width and row[end] == SECOND_HALF:
             row[end] = " "
         row[x:end] = cells
         self.styles[y][x:end] = [style] * len(cells)
@@ -89,9 +84,9 @@ class Area(NamedTuple):
         start, stop = max(-x, 0), min(len(cells), self.width - x)
         if start < stop and 0 <= y < self.height:
             shown = list(cells[start:stop])
-            if shown[0] == _SECOND_HALF:
+            if shown[0] == SECOND_HALF:
                 shown[0] = " "
-            if stop < len(cells) and cells[stop] == _SECOND_HALF:
+            if stop < len(cells) and cells[stop] == SECOND_HALF:
                 shown[-1] = " "
             self.surface.put(self.left + x + start, self.top + y, shown, style)
         return x + len(cells)
@@ -129,38 +124,3 @@ class Area(NamedTuple):
             for x in (self.left, self.left + self.width - 1):
                 self.surface.put(x, y, ["│"], style)
         return self.part(1, 1, self.width - 2, self.height - 2)
-
-
-def cells_of(text: str) -> str | list[str]:
-    """What each column that the text takes holds."""
-    text = printable(text)
-    if text.isascii():
-        return text
-    cells: list[str] = []
-    for character in text:
-        if columns := _columns(character):
-            cells += (character, _SECOND_HALF)[:columns]
-        elif cells:
-            cells[-1 if cells[-1] else -2] += character
-    return cells
-
-
-@lru_cache(4096)
-def _columns(character: str) -> int:
-    return calc_width(character, 0, 1)
-
-
-def width_of(text: Text) -> int:
-    return len(cells_of(text if isinstance(text, str) else text.text))
-
-
-def shortened(text: str, width: int, *, keep_end: bool = False) -> str:
-    cells = cells_of(text)
-    if len(cells) <= width:
-        return text
-    if width < 1:
-        return ""
-    if keep_end:
-        return "…" + "".join(cells[len(cells) - width + 1 :])
-    cuts_wide_character = cells[width - 1] == _SECOND_HALF
-    return "".join(cells[: width - 2 if cuts_wide_character else width - 1]) + "…"

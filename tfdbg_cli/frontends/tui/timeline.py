@@ -16,7 +16,7 @@ from tfdbg_cli.commands.row_table import cell_texts, is_numeric
 from tfdbg_cli.frontends.tui.jobs import NotReady
 from tfdbg_cli.frontends.tui.pane import SEEK, Host, Pane, clamp, cursor_style
 from tfdbg_cli.frontends.tui.query import GAP, Selection, title_of
-from tfdbg_cli.frontends.tui.surface import Area, Text, shortened, width_of
+from tfdbg_cli.frontends.tui.surface import Area, Text
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
@@ -24,6 +24,7 @@ from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Health
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import shortened, width_of
 
 _WAITING = "…"
 _LARGE_BYTES = 1 << 24

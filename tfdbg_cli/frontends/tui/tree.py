@@ -12,12 +12,13 @@ import numpy as np
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.frontends.tui.pane import Host
 from tfdbg_cli.frontends.tui.query import Selection
-from tfdbg_cli.frontends.tui.surface import Area, shortened
+from tfdbg_cli.frontends.tui.surface import Area
 from tfdbg_cli.frontends.tui.timeline import RowList
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Health
 from tfdbg_cli.text.rich import RichLine
+from tfdbg_cli.text.width import shortened
 
 _SCOPE_END = re.compile(r"(?<=/)(?=.)|(?<=::)(?=.)")
 _DEEPEST = 32  # Below this, the rest of a name is one label.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from tfdbg_cli.frontends.tui.surface import width_of
 from tfdbg_cli.text.rich import RichLine, RichTextLines
+from tfdbg_cli.text.width import width_of
 
 _LABEL = re.compile(r".*  (?=\S)")
 
