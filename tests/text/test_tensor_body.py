@@ -128,6 +128,27 @@ def test_types_that_no_tensor_has(array):
     assert lines_of(TensorText(array)) == numpy_lines(array)
 
 
+@pytest.mark.parametrize("dtype", [object, "S"])
+def test_a_string_of_each_byte(dtype):
+    for code in range(256):
+        assert_prints_like_numpy(np.array([b"", b"a%cb" % code, b"', b'"[: code % 2 * 5]], dtype))
+
+
+def test_strings_are_read_once_while_their_text_is_small(monkeypatch):
+    strings, counts = np.array([b"%d" % n for n in range(50_000)], object), []
+
+    def read(start, count):
+        counts.append(count)
+        return strings[start : start + count]
+
+    view = TensorView.row_major(read, strings.dtype, strings.shape)
+    lines = lines_of(TensorText(view, show_all=True))
+    assert sum(counts) < 1.1 * len(strings)
+    monkeypatch.setattr(layout, "_MOST_KEPT", 0)
+    assert lines_of(TensorText(view, show_all=True)) == lines
+    assert sum(counts) > 3 * len(strings)
+
+
 @given(arrays(), st.integers(1, 100), st.integers(1, 40), st.integers(1, 9))
 def test_blocks_and_windows_join_without_a_seam(array, width, block_words, window):
     marks = [HighlightOptions(lambda values: values == values)]

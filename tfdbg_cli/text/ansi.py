@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.text.rich import FontAttr, MenuItem, RichTextLines, Segment
 
+_PRINTABLE = bytes(range(ord(" "), ord("~") + 1))
 _COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 # Only the 16 standard colours, which the user's theme has tuned to its background.
 _CODES = {
@@ -51,14 +52,15 @@ def runs(line: str, segments: list[Segment]) -> Iterator[tuple[str, FontAttr]]:
 def render(text: RichTextLines, *, color: bool) -> str:
     """No control character in the text gets through, whoever wrote it."""
     lines = text.lines
-    if not lines:
-        return ""
     if color and text.font_attr_segs:
         segments = text.font_attr_segs
-        lines = [_paint(line, segments.get(row, [])) for row, line in enumerate(lines)]
-    elif not "".join(lines).isprintable():
-        lines = list(map(printable, lines))
-    return "\n".join(lines) + "\n"
+        return "".join(
+            [f"{_paint(line, segments.get(row, []))}\n" for row, line in enumerate(lines)]
+        )
+    joined = "\n".join([*lines, ""])
+    if joined.isascii() and len(joined.encode().translate(None, _PRINTABLE)) == len(lines):
+        return joined  # Only the line breaks were left. This is thrice as quick as `isprintable`.
+    return "\n".join([*map(printable, lines), ""])
 
 
 def _paint(line: str, segments: list[Segment]) -> str:

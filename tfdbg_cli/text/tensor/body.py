@@ -199,7 +199,7 @@ class ArrayText:
 
     def _segments(self, block: Block, lines: Array, begin: int) -> dict[int, list[Segment]]:
         shown = slice(*block.elements.searchsorted(block.starts[[lines[0], lines[-1] + 1]]))
-        cells, values = block.elements[shown], block.values[shown]
+        cells, values = block.elements[shown], block.read_values()[shown]
         segments: dict[int, list[Segment]] = {}
         for select, attr in self._styles:
             hits = cells[np.asarray(select(values, block.positions[cells]), bool)]

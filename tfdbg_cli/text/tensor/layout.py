@@ -7,8 +7,9 @@ positions: one element, or an ellipsis. Lines come in blocks that can each be wo
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +28,7 @@ from tfdbg_cli.text.tensor.words import (
 OPENING = "array("
 ELLIPSIS = "..."
 _ENDLESS = 1 << 40  # NumPy accepts np.inf as a line width.
+_MOST_KEPT = 1 << 25  # Bytes of words, from the pass that lays them out.
 
 
 class Grid:
@@ -52,9 +54,10 @@ class Grid:
     def wrap(self, positions: Array, offsets: Array) -> Array:
         """The cell that starts each line when lines are filled greedily, then the cell count."""
         count = len(offsets) - 1
-        row_ends = (positions[:-1] // self.row_length + 1) * self.row_length
+        rows = positions[:-1] // self.row_length
+        row_ends = np.append(np.flatnonzero(rows[1:] != rows[:-1]) + 1, count)  # As cells.
         fitting = offsets.searchsorted(offsets[:-1] + self.room, "right") - 1
-        following = np.minimum(fitting, positions.searchsorted(row_ends))
+        following = np.minimum(fitting, row_ends.repeat(np.diff(row_ends, prepend=0)))
         following_of = np.maximum(following, np.arange(1, count + 1)).data
         starts, cell = [0], 0
         while cell < count:
@@ -67,7 +70,7 @@ class Grid:
 class Block:
     """Consecutive lines that hold cells. Blank lines are the gaps in `rows`."""
 
-    values: Array  # The elements shown.
+    read_values: Callable[[], Array]  # The elements shown.
     elements: Array  # The cell of each of them.
     words: Words
     positions: Array  # Where each cell begins, then where the last one ends.
@@ -101,16 +104,16 @@ class _Full:
     def __init__(self, view: TensorView, grid: Grid, speller: Speller) -> None:
         self._view, self._grid, self._speller = view, grid, speller
 
-    def _spelled(self, start: int, stop: int) -> tuple[Array, Words]:
-        values = self._view.stretch(start, stop)
-        return values, self._speller.spell(values)
+    def _spelled(self, start: int, stop: int) -> Words:
+        return self._speller.spell(self._view.stretch(start, stop))
 
-    def _block(self, first_row: int, bounds: Array, values: Array, words: Words) -> Block:
+    def _block(self, first_row: int, bounds: Array, words: Words) -> Block:
         """Its lines begin at these positions, and it ends at the last. The words may go on."""
-        start, cells = int(bounds[0]), np.arange(bounds[-1] - bounds[0] + 1)
-        values, words = values[: cells[-1]], Words(words.text, words.offsets[: len(cells)])
+        start, stop = int(bounds[0]), int(bounds[-1])
+        cells, read = np.arange(stop - start + 1), partial(self._view.stretch, start, stop)
+        words = Words(words.text, words.offsets[: len(cells)])
         rows = _rows(self._grid, first_row, bounds[1:])
-        return Block(values, cells[:-1], words, cells + start, bounds - start, rows, rows * 0)
+        return Block(read, cells[:-1], words, cells + start, bounds - start, rows, rows * 0)
 
 
 class _Even(_Full):
@@ -138,8 +141,8 @@ class _Even(_Full):
         first = number * self._block_lines
         lines = np.arange(first, min(first + self._block_lines, self._lines) + 1)
         bounds = self._position_of(lines)
-        spelled = self._spelled(int(bounds[0]), int(bounds[-1]))
-        return self._block(self.origin(number)[0], bounds, *spelled)
+        words = self._spelled(int(bounds[0]), int(bounds[-1]))
+        return self._block(self.origin(number)[0], bounds, words)
 
 
 class _Ragged(_Full):
@@ -148,27 +151,30 @@ class _Ragged(_Full):
     def __init__(self, view: TensorView, grid: Grid, speller: Speller) -> None:
         super().__init__(view, grid, speller)
         self._origins: list[tuple[int, int]] = []
-        lines = position = 0
+        self._kept: dict[int, tuple[Array, Words]] = {}  # The first blocks, by position.
+        lines = position = size = 0
         while position < grid.size:
             self._origins.append((lines + grid.blank_lines_before(position), position))
-            bounds, _, _ = self._lines_from(position)
+            bounds, words = self._lines_from(position)
+            if (size := size + len(words.text) + words.offsets.nbytes) <= _MOST_KEPT:
+                self._kept[position] = bounds, words
             lines, position = lines + len(bounds) - 1, int(bounds[-1])
         self.num_blocks = len(self._origins)
 
-    def _lines_from(self, start: int) -> tuple[Array, Array, Words]:
+    def _lines_from(self, start: int) -> tuple[Array, Words]:
         longest_line = min(max(self._grid.room, 1), self._grid.row_length)
         stop = min(start + BLOCK_WORDS + longest_line, self._grid.size)
-        values, words = self._spelled(start, stop)
+        words = self._spelled(start, stop)
         bounds = start + self._grid.wrap(np.arange(start, stop + 1), words.offsets)
         is_last = stop == self._grid.size  # Otherwise, the last line may go on.
-        return bounds if is_last else bounds[:-1], values, words
+        return bounds if is_last else bounds[:-1], words
 
     def origin(self, number: int) -> tuple[int, int]:
         return self._origins[number]
 
     def block(self, number: int) -> Block:
         first_row, position = self._origins[number]
-        return self._block(first_row, *self._lines_from(position))
+        return self._block(first_row, *(self._kept.get(position) or self._lines_from(position)))
 
 
 class Elided:
@@ -198,7 +204,8 @@ class Elided:
         starts = self._grid.wrap(positions, words.offsets)
         rows = _rows(self._grid, 0, positions[starts[1:]])
         elements = np.flatnonzero(folded < 0)
-        return Block(values, elements, words, positions, starts, rows, folded[starts[:-1]].clip(0))
+        folded = folded[starts[:-1]].clip(0)
+        return Block(lambda: values, elements, words, positions, starts, rows, folded)
 
     def _corners(self, view: TensorView, axis: int) -> Array:
         if axis == view.ndim:

@@ -30,6 +30,7 @@ PrintOptions = dict[str, Any]  # As np.get_printoptions() gives them.
 Blocks = Callable[[], Iterable[Array]]
 
 _FLOAT = re.compile(r"( *[-+]?\d+)\.(\d* *)(?:e[-+](\d+))?")
+_UNESCAPED = bytes(range(ord(" "), ord("~") + 1)).translate(None, b"\\'")
 _PLAIN = {"formatter": None, "floatmode": "maxprec", "sign": "-", "nanstr": "nan", "infstr": "inf"}
 NUMPY_DEFAULTS = {**_PLAIN, "precision": 8, "suppress": False, "edgeitems": 3, "legacy": False}
 
@@ -110,7 +111,7 @@ def _table_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) 
 def _witness_speller(blocks: Blocks, dtype: np.dtype[Any], options: PrintOptions) -> Speller:
     # The types of ml_dtypes are not NumPy numbers. It prints them unpadded, as it does strings.
     if options["formatter"] or not np.issubdtype(dtype, np.number) or dtype.kind == "m":
-        return Speller(lambda values: Words.of(_ask_numpy(values, options)), None)
+        return Speller(partial(_unpadded, options=options), None)
     witnesses = _witnesses(blocks, dtype, options)
     samples = _ask_numpy(witnesses, options)
     width = len(samples[0])
@@ -160,11 +161,28 @@ def _digit_spelling(
     return quickly
 
 
-def _ask_numpy(values: Array, options: PrintOptions) -> list[str]:
+def _unpadded(values: Array, options: PrintOptions) -> Words:
     if values.dtype.kind in "SUO" and not options["formatter"]:
         items = values.tolist()
-        if set(map(type, items)) <= {bytes, str}:  # NumPy would only hand each to `repr`.
-            return list(map(repr, items))
+        types = set(map(type, items))
+        if types == {bytes} and (words := _quoted(items)):
+            return words
+        if types <= {bytes, str}:  # NumPy would only hand each to `repr`.
+            return Words.of(list(map(repr, items)))
+    return Words.of(_ask_numpy(values, options))
+
+
+def _quoted(items: list[bytes]) -> Words | None:
+    """Their `repr`, all at once, unless one of them needs an escape."""
+    ending = f"'{SEPARATOR}".encode()
+    text = b"b'" + (ending + b"b'").join(items) + ending
+    if len(text.translate(None, _UNESCAPED)) > 2 * len(items):
+        return None
+    quotes = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("'"))
+    return Words(text.decode(), np.append(0, quotes[1::2] + len(ending)))
+
+
+def _ask_numpy(values: Array, options: PrintOptions) -> list[str]:
     # As a column, because NumPy takes quadratic time over one long row.
     with printing(options, threshold=sys.maxsize):
         text = np.array2string(values[:, np.newaxis], separator="\0")
