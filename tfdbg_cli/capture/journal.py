@@ -53,14 +53,12 @@ class Row:
     stats: Stats
     arguments: Arguments
     edges: list[int]  # The serial and the tensor of each input.
-
-    def __init__(self) -> None:
-        self.role = _NO_ROLE
-        self.reason = UNKNOWN
-        self.has_value = False
-        self.is_garbage = False  # Memory that nothing has written yet.
-        self.variable: str | None = None  # The state that it is or sets.
-        self.subject: str | None = None  # The parameter for whose sake it was computed.
+    role: int
+    reason: int  # Why it was skipped.
+    has_value: bool
+    is_garbage: bool  # Memory that nothing has written yet.
+    variable: str | None  # The state that it is or sets.
+    subject: str | None  # The parameter for whose sake it was computed.
 
     @property
     def is_bad(self) -> bool:
@@ -120,6 +118,9 @@ class Journal:
         row.tensor = self.catalog.tensor(op, slot, edges[1::2]) if tensor is None else tensor
         row.op, row.kind, row.stats, row.arguments = op, kind, stats, arguments
         row.serial, row.step, row.time = self.serial, self.step, time.time()
+        row.role, row.reason = _NO_ROLE, UNKNOWN
+        row.has_value = row.is_garbage = False
+        row.variable = row.subject = None
         self.serial += 1
         self.rows.append(row)
         return row

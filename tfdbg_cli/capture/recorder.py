@@ -52,7 +52,7 @@ class Recorder:
         self._checker = checker
         self._torch: Hooks | None = None
         self._step_start = 0  # A serial.
-        self._has_begun = False
+        self.has_begun = False
 
     def step(self) -> None:
         """End a step. From the first call on, steps end only here."""
@@ -83,9 +83,9 @@ class Recorder:
 
     def begin(self) -> None:
         """Call before each row. Processes that compute nothing are left wholly alone."""
-        if self._has_begun:
+        if self.has_begun:
             return
-        self._has_begun = True
+        self.has_begun = True
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -176,7 +176,7 @@ class Recorder:
         """The child is a writer of its own, if it computes anything."""
         self.lock = threading.RLock()
         self.journal = Journal(self.options, self._open_writer)
-        self._step_start, self._has_begun = 0, False
+        self._step_start, self.has_begun = 0, False
         self._release_sigterm()
         self.drains.clear()
         if self._torch:

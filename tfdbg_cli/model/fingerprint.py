@@ -9,7 +9,7 @@ With the elements laid out in rows of WIDTH, a weight is that of its row times t
 So a recorder needs one pass, in float32 or wider, in whichever framework holds the tensor:
 
     flat @ element_weights(size)                                          # a small tensor
-    flat.reshape(rows, WIDTH) @ column_weights() @ row_weights(rows)      # whole rows
+    row_weights(rows) @ flat.reshape(rows, WIDTH) @ column_weights()      # whole rows
     flat[rows * WIDTH :] @ column_weights()[:rest] * row_weights(rows + 1)[-1]   # plus the rest
 
 Recordings hold fingerprints, so the weights must never change.

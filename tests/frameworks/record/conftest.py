@@ -39,7 +39,7 @@ def recorded(tmp_path):
         torch.manual_seed(0)
         with pytest.MonkeyPatch.context() as patch:
             if remote:
-                patch.setattr(measuring, "is_remote", lambda tensor: True)
+                patch.setattr(measuring, "HOST", "elsewhere")
             with tfdbg_cli.record(folder, quiet=True, **options):
                 program()
         dump = tfdbg_cli.open_dump(folder, cache=False)

@@ -219,6 +219,7 @@ def test_the_recorder_holds_no_more_objects_as_steps_go_by(recorded):
     def program():
         model, data = nn.Linear(2, 2), torch.randn(700, 2)
         optimizer = torch.optim.Adam(model.parameters())
+        sum(torch.zeros(2000))  # So many views fill the bounded cache of their geometries.
         for step in range(301):
             model(data[step]).masked_fill(
                 torch.tensor([True, False]), -math.inf

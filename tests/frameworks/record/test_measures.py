@@ -53,9 +53,7 @@ def assert_measured(row, tensor, names):
             assert math.isnan(found)
         else:
             scale = {"mean": facts["max_abs"], "fingerprint": facts["norm"]}.get(name) or 0
-            assert found == pytest.approx(
-                facts[name], rel=1e-3 if name in ("std", "norm") else 1e-4, abs=scale * 1e-4
-            ), (row, name)
+            assert found == pytest.approx(facts[name], rel=1e-4, abs=scale * 1e-4), (row, name)
 
 
 MODES = {

@@ -18,12 +18,14 @@ from torch import Tensor
 
 from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Row
-from tfdbg_cli.capture.pytorch.memory import Memories, Memory, Spot, span_of
+from tfdbg_cli.capture.pytorch.geometry import Geometry
+from tfdbg_cli.capture.pytorch.memory import Memories, Memory, Spot
 from tfdbg_cli.capture.pytorch.operands import Operands
 from tfdbg_cli.capture.pytorch.places import Places
-from tfdbg_cli.capture.pytorch.results import Results, Run
+from tfdbg_cli.capture.pytorch.results import Results
 from tfdbg_cli.capture.pytorch.rows import Rows
-from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
+from tfdbg_cli.capture.pytorch.runs import Run
+from tfdbg_cli.capture.pytorch.schemas import Schema, tensors_in
 from tfdbg_cli.capture.pytorch.transfers import Transfer, Transfers
 
 _MOST_IN_FLIGHT = 1024  # Past this, the program has abandoned the oldest.
@@ -38,7 +40,7 @@ class _Flight:
     is_awaited_at_once: bool
     work: Any = None
     tensors: list[Tensor] = field(default_factory=list)  # Those that it fills.
-    spans: list[tuple[Memory, int, int]] = field(default_factory=list)
+    spans: list[tuple[Memory, Geometry]] = field(default_factory=list)
 
 
 class Collectives:
@@ -79,7 +81,7 @@ class Collectives:
             spot = self._memories.locate(tensor)
             # Autograd and `swap_tensors` go by how many references a tensor has.
             flight.tensors.append(tensor.detach() if spot.elements is tensor else tensor)
-            flight.spans.append((spot.memory, *span_of(spot.geometry)))
+            flight.spans.append((spot.memory, spot.geometry))
         if not flight.tensors:
             return
         flight.transfer = flight.transfer._replace(sent=[], received=None)
@@ -89,11 +91,11 @@ class Collectives:
             flight.work = torch.distributed.Work.unbox(work)
         self.in_flight = [*self.in_flight[-_MOST_IN_FLIGHT:], flight]
 
-    def make_way(self, schema: Schema, calls: list[Call]) -> bool:
+    def make_way(self, schema: Schema, runs: list[Run]) -> bool:
         """Before any other op. False if it must pass unrecorded, as a result has yet to come."""
         self._land([one for one in self.in_flight if one.is_awaited_at_once and _is_over(one)])
-        filling = self._filling(t for operands, targets, *_ in calls for t in operands + targets)
-        if filling and (schema.is_view or self._is_delivery(schema, calls[0], filling[0])):
+        filling = self._filling(tensor for run in runs for tensor in run.reads + run.targets)
+        if filling and (schema.is_view or self._is_delivery(schema, runs[0], filling[0])):
             return False
         self._land(filling)
         return True
@@ -106,12 +108,12 @@ class Collectives:
         """Those that no op has used, such as a loss that is only printed."""
         self._land([flight for flight in self.in_flight if _is_over(flight)])
 
-    def _is_delivery(self, schema: Schema, call: Call, flight: _Flight) -> bool:
+    def _is_delivery(self, schema: Schema, run: Run, flight: _Flight) -> bool:
         """Gloo reduces and scatters in a buffer of its own, and copies from that in `wait`."""
-        if schema.name != "copy_" or "reduce_scatter" not in flight.schema.name or not call[0]:
+        if schema.name != "copy_" or "reduce_scatter" not in flight.schema.name or not run.reads:
             return False
-        source = self._memories.locate(call[0][0]).memory
-        is_result = any(source is memory for memory, _, _ in flight.spans)
+        source = self._memories.locate(run.reads[0]).memory
+        is_result = any(source is memory for memory, _ in flight.spans)
         return not (is_result or source.whole or source.parts or source.origin)
 
     def _op(self, schema: Schema, frame: FrameType | None) -> Op:
@@ -128,7 +130,7 @@ class Collectives:
     def _send(self, op: Op, transfer: Transfer, position: int, tensor: Tensor) -> Row:
         spot, rows = self._memories.locate(tensor), self._rows
         source = self._operands.row_of(spot, op, position)
-        if rows.is_at_hand(tensor):
+        if rows.is_at_hand(spot):
             source = self._operands.correct(spot, source, op, position)
         row = self._hand_over(op, "sent", spot, source, transfer)
         self._journal.sequences[row.serial] = transfer.sequence
@@ -155,8 +157,8 @@ class Collectives:
             flight
             for flight in self.in_flight
             if any(
-                spot.memory is memory and _overlaps(spot, start, stop)
-                for memory, start, stop in flight.spans
+                spot.memory is memory and spot.geometry.overlaps(geometry)
+                for memory, geometry in flight.spans
                 for spot in spots
             )
         ]
@@ -168,22 +170,17 @@ class Collectives:
         for flight in flights if self._journal.is_wanted else ():
             for slot, tensor in enumerate(flight.tensors):
                 spot = self._memories.locate(tensor)
-                if span_of(spot.geometry)[1] <= spot.elements.untyped_storage().nbytes():
+                if spot.geometry.stop <= spot.storage.nbytes():
                     self._receive(flight, slot, tensor)  # Unless it was freed, as FSDP does.
 
     def _receive(self, flight: _Flight, slot: int, tensor: Tensor) -> None:
-        run, transfer = Run(), flight.transfer
-        run.op, run.operands, run.targets = flight.op, [], [tensor]
-        run.arguments, run.element = transfer.arguments(slot), None
+        transfer = flight.transfer
+        run = Run([], [tensor], transfer.arguments(slot))
+        run.op = flight.op
         run.inputs = transfer.own_share(flight.sent, slot, len(flight.tensors))
         self._results.add_computed(flight.schema, run, [tensor])
         if row := self._memories.locate(tensor).row:
             self._journal.sequences[row.serial] = transfer.sequence
-
-
-def _overlaps(spot: Spot, start: int, stop: int) -> bool:
-    own_start, own_stop = span_of(spot.geometry)
-    return own_start < stop and start < own_stop
 
 
 def _is_over(flight: _Flight) -> bool:

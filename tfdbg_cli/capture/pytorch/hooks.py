@@ -24,8 +24,8 @@ from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
 from tfdbg_cli.capture.pytorch.callbacks import follow_callbacks
 from tfdbg_cli.capture.pytorch.modes import Onlooker, uncompiled, watching_new_threads
-from tfdbg_cli.capture.pytorch.results import Run
-from tfdbg_cli.capture.pytorch.schemas import Call, Schema, tensors_in
+from tfdbg_cli.capture.pytorch.runs import Run
+from tfdbg_cli.capture.pytorch.schemas import Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
 
 if TYPE_CHECKING:
@@ -45,16 +45,6 @@ def _outside_graphs(function: Any) -> Any:
     return compiler.disable(function) if compiler.is_compiling() else function
 
 
-def _unobserved(function: Any) -> Any:
-    """Other modes, and tensor subclasses, must not see the ops that measure."""
-
-    def call(*args: Any) -> Any:
-        with _no_dispatch():
-            return function(*args)
-
-    return call
-
-
 class _Mode(Onlooker):  # type: ignore[no-untyped-call]
     def __init__(self, hooks: Hooks) -> None:
         super().__init__()
@@ -67,17 +57,30 @@ class _Mode(Onlooker):  # type: ignore[no-untyped-call]
         hooks, kwargs = self._hooks, kwargs or {}
         if not hooks.recorder.is_on or hooks.is_in_compiled_region:
             return func(*args, **kwargs)
-        before, after = hooks.before, hooks.after
+        frame = sys._getframe().f_back
         if types or _count_other_modes():
-            if torch._C._get_dispatch_mode(_FAKE) or any(t.__name__ in _TRACING for t in types):
-                return func(*args, **kwargs)
-            if any(hasattr(kind, "__tensor_flatten__") for kind in types):
-                return NotImplemented  # A wrapper such as DTensor. Its own ops come back here.
-            before, after = _unobserved(before), _unobserved(after)
-        schema, runs = before(func, args, kwargs, sys._getframe().f_back)
+            return self._among_others(func, types, args, kwargs, frame)
+        schema, runs = hooks.before(func, args, kwargs, frame)
+        if schema is None:
+            return func(*args, **kwargs)
+        result = schema.call(*args, **kwargs)
+        hooks.after(schema, runs, result)
+        return result
+
+    def _among_others(
+        self, func: Any, types: Any, args: Any, kwargs: dict[str, Any], frame: FrameType | None
+    ) -> Any:
+        """Other modes, and tensor subclasses, must not see the ops that measure."""
+        if torch._C._get_dispatch_mode(_FAKE) or any(t.__name__ in _TRACING for t in types):
+            return func(*args, **kwargs)
+        if any(hasattr(kind, "__tensor_flatten__") for kind in types):
+            return NotImplemented  # A wrapper such as DTensor. Its own ops come back here.
+        with _no_dispatch():
+            schema, runs = self._hooks.before(func, args, kwargs, frame)
         result = func(*args, **kwargs)
         if schema:
-            after(schema, runs, result)
+            with _no_dispatch():
+                self._hooks.after(schema, runs, result)
         return result
 
 
@@ -86,7 +89,6 @@ class Hooks:
         self.recorder = recorder
         self.is_in_compiled_region = False
         self._schemas: dict[int, Schema] = {}  # By id, since hashing an op is slow.
-        self._ops: list[Any] = []
         self.start_afresh()
         undo = recorder.undo
         undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
@@ -122,21 +124,20 @@ class Hooks:
     def before(
         self, func: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: FrameType | None
     ) -> tuple[Schema | None, list[Run]]:
-        runs: list[Run] = []
+        recorder = self.recorder
         try:
             schema = self._schemas.get(id(func)) or self._learn(func)
             if schema.is_idle and not (schema.is_view and torch._C._current_graph_task_id() >= 0):
-                return None, runs
-            with self.recorder.lock:
-                if self._may_record(frame):
-                    runs = self._begin(schema, schema.calls(args, kwargs), frame)
+                return None, []
+            with recorder.lock:
+                runs = self._begin(schema, schema.runs(args, kwargs), frame)
                 if schema.is_collective:  # They are counted even in steps that are not recorded.
                     self._tracer.collectives.before(schema, schema.named(args, kwargs), frame)
         except Exception as error:
-            self.recorder.fail(error)
+            recorder.fail(error)
             return None, []
-        if self.recorder.journal.is_suspicious:
-            self.recorder.stop_if_faulty()
+        if recorder.journal.is_suspicious:
+            recorder.stop_if_faulty()
         return schema, runs
 
     def after(self, schema: Schema, runs: list[Run], result: Any) -> None:
@@ -164,7 +165,6 @@ class Hooks:
         return isinstance(array, Tensor)
 
     def _learn(self, func: Any) -> Schema:
-        self._ops.append(func)  # So that its id stays its own.
         return self._schemas.setdefault(id(func), Schema.of(func))
 
     def _may_record(self, frame: FrameType | None) -> bool:
@@ -179,22 +179,23 @@ class Hooks:
             self._tracer.places.at(frame)  # A call of the model may begin a step that is wanted.
         return self.recorder.journal.is_wanted
 
-    def _begin(self, schema: Schema, calls: list[Call], frame: FrameType | None) -> list[Run]:
-        tracer = self._tracer
+    def _begin(self, schema: Schema, runs: list[Run], frame: FrameType | None) -> list[Run]:
+        """The runs, or none if the op is to pass unrecorded."""
+        recorder = self.recorder
+        if not self._may_record(frame):
+            return []
         if self._missed_ops:
             self._missed_ops = False
-            tracer.memories.forget_all()
-        if schema.is_collective:
-            self.recorder.begin()
+            self._tracer.memories.forget_all()
+        if not (schema.is_collective or self._tracer.before(schema, runs, frame)):
             return []
-        runs = tracer.before(schema, calls, frame)
-        if runs:
-            self.recorder.begin()
-            if schema.is_opaque:
-                message = f"the inside of {schema.type} is unseen: only its boundary is measured"
-                hint = "; --eager looks inside" if schema is _COMPILED else ""
-                self.recorder.journal.notice(message + hint, loses=False)
-        return runs
+        if not recorder.has_begun:
+            recorder.begin()
+        if schema.is_opaque:
+            message = f"the inside of {schema.type} is unseen: only its boundary is measured"
+            hint = "; --eager looks inside" if schema is _COMPILED else ""
+            recorder.journal.notice(message + hint, loses=False)
+        return [] if schema.is_collective else runs
 
     def _before_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
@@ -272,14 +273,12 @@ class Hooks:
             runs: list[Run] = []
             frame = sys._getframe()
             with self._working() as is_on:
-                if is_on and not self.is_in_compiled_region and self._may_record(frame):
+                if is_on and not self.is_in_compiled_region:
                     changed = list(tensors_in([inputs[i] for i in graph.mutated_input_idxs]))
-                    runs = self._begin(
-                        _COMPILED, [([*tensors_in(inputs)], changed, (), None)], frame
-                    )
+                    runs = self._begin(_COMPILED, [Run([*tensors_in(inputs)], changed)], frame)
             # The graph frees its inputs as early as it can, and reuses their memory.
             for run in runs:
-                run.operands, run.first_operand = [], None
+                run.reads, run.operands, run.first_operand = [], [], None
             was_inside, self.is_in_compiled_region = self.is_in_compiled_region, True
             try:
                 result = original(graph, inputs)

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from tfdbg_cli.capture.journal import Stats
 from tfdbg_cli.model import fingerprint
@@ -23,6 +24,8 @@ from tfdbg_cli.store.recording import MEASURES
 
 Numbers = Sequence[float]
 
+HOST = "cpu"  # To read a number on any other device means waiting for it.
+
 _BLOCK = 1 << 20  # It stays in the cache between passes, and float32 counts it exactly.
 _SHORT = 1 << 14  # Up to here, one weight per element is the quickest way to a fingerprint.
 _REDUCIBLE = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
@@ -30,11 +33,6 @@ _WIDE = frozenset({torch.float64, torch.float32})
 _SMALLEST = 1e-15  # The squares of less than this lose their digits in float32.
 _LEAST_SPREAD = 0.1  # A variance below this share of the mean square would too.
 _INF = math.inf
-
-
-def is_remote(tensor: Tensor) -> bool:
-    """Whether reading a number means waiting for a device."""
-    return not tensor.is_cpu
 
 
 def can_be_bad(dtype: torch.dtype) -> bool:
@@ -94,7 +92,7 @@ class Meter:
 
     def rearranged(self, stats: Stats, view: Tensor) -> Stats:
         """Those of finite elements in another order. Only a short view is read again."""
-        is_cheap = view.numel() <= _SHORT and not is_remote(view)
+        is_cheap = view.numel() <= _SHORT and view.device.type == HOST
         return (*stats[:-1], _project(_blocks(view)[0][1], 0).item() if is_cheap else math.nan)
 
     def _probe(self, tensor: Tensor, *, needs_extremes: bool = False) -> list[Tensor]:
@@ -107,7 +105,7 @@ class Meter:
             return [end for _, block in _blocks(tensor) for end in torch.aminmax(block)]
         results: list[Tensor] = []
         for start, block in _blocks(tensor):
-            results += (*torch.aminmax(block), torch.dot(block, block))
+            results += (*torch.aminmax(block), _norm(block))
             if self.has_fingerprint:
                 results += (block.sum(), _project(block, start))
         return results
@@ -122,13 +120,13 @@ class Meter:
         if names == ("max_abs",):
             return (0, 0, 0, 0, float(max(map(abs, found))))
         each = 5 if self.has_fingerprint else 3
-        low, high, squares = min(found[::each]), max(found[1::each]), sum(found[2::each])
+        low, high, norm = min(found[::each]), max(found[1::each]), math.hypot(*found[2::each])
         if 0 < max(-low, high) < _SMALLEST:
             return None
         if not self.has_fingerprint:
-            return (0, 0, 0, 0, math.sqrt(squares))
+            return (0, 0, 0, 0, norm)
         mean = min(max(sum(found[3::each]) / size, low), high)
-        variance = 0.0 if low == high else squares / size - mean * mean
+        variance = 0.0 if low == high else norm * norm / size - mean * mean
         if low != high and variance < _LEAST_SPREAD * mean * mean:
             variance = math.nan if tensor is None else _variance_around(tensor, mean)
         return (0, 0, 0, 0, low, high, mean, math.sqrt(variance), sum(found[4::each]))
@@ -152,12 +150,12 @@ class Meter:
             if self.names:
                 low = block.nan_to_num(_INF, _INF, _INF).min()
                 high = block.nan_to_num(-_INF, -_INF, -_INF).max()
-                scale = torch.maximum(-low, high).clamp(min=torch.finfo(block.dtype).tiny)
+                scale = _power_of_two_near(torch.maximum(-low, high))
                 clean, is_finite = block.nan_to_num(0, 0, 0).div_(scale), block.isfinite()
                 mean = clean.sum() / is_finite.sum()
                 projection = _project(clean, start)
                 deviations = clean.sub_(mean).mul_(is_finite)
-                results += (low, high, scale, mean, deviations.dot(deviations), projection)
+                results += (low, high, scale, mean, _norm(deviations) ** 2, projection)
         return results
 
     def _read_survey(self, found: Numbers, size: int) -> Stats:
@@ -193,12 +191,18 @@ def _pooled(blocks: Sequence[Numbers]) -> dict[str, float]:
     }
 
 
+def _power_of_two_near(magnitude: Tensor) -> Tensor:
+    """Dividing by it loses no digits. It errs towards 1, and so stays within the dtype's range."""
+    exponent = magnitude.clamp(min=torch.finfo(magnitude.dtype).tiny).log2()
+    return (exponent * 0.99).trunc().exp2()
+
+
 def _variance_around(tensor: Tensor, mean: float) -> float:
     total = squares = 0.0
     for _, block in _blocks(tensor):
         deviations = block - mean
         total += deviations.sum().item()
-        squares += deviations.dot(deviations).item()
+        squares += _norm(deviations).item() ** 2
     return max(squares / tensor.numel() - (total / tensor.numel()) ** 2, 0.0)
 
 
@@ -241,6 +245,20 @@ def _as_real(flat: Tensor) -> Tensor:
     return magnitude
 
 
+def _norm(block: Tensor) -> Tensor:
+    """Row by row, which keeps more digits, and uses more threads.
+
+    BLAS would be six times slower on weights that are mapped from a file, and so are unaligned.
+    """
+    rows, rest = divmod(block.numel(), fingerprint.WIDTH)
+    if block.numel() > _SHORT:
+        whole = block[:-rest] if rest else block
+        norms = vector_norm(whole.view(rows, -1), dim=1)
+        block = torch.cat([norms, block[-rest:]]) if rest else norms
+    norm: Tensor = vector_norm(block)
+    return norm
+
+
 def _project(block: Tensor, start: int) -> Tensor:
     """A block's share of the fingerprint."""
     size, width, device, dtype = block.numel(), fingerprint.WIDTH, block.device, block.dtype
@@ -248,8 +266,8 @@ def _project(block: Tensor, start: int) -> Tensor:
         return torch.dot(block, _element_weights(start, size, device, dtype))
     rows, rest = divmod(size, width)
     whole = block[: size - rest] if rest else block
-    sums = torch.mv(whole.view(rows, width), _column_weights(device, dtype))
-    total = torch.dot(sums, _row_weights(start // width, rows, device, dtype))
+    sums = _row_weights(start // width, rows, device, dtype) @ whole.view(rows, width)
+    total = torch.dot(sums, _column_weights(device, dtype))
     return total + _project(block[size - rest :], start + size - rest) if rest else total
 
 

@@ -13,12 +13,13 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, strided
+from torch import Tensor
 
 from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Row
+from tfdbg_cli.capture.pytorch.geometry import Geometry, geometry_of
 
-Geometry = tuple[int, torch.Size, tuple[int, ...], torch.dtype]  # Offset, shape, strides.
+Write = tuple[Geometry, Row]
 
 MOST_WRITES = 256
 _MOST_VIEWS = 1024
@@ -33,26 +34,16 @@ class Variable(NamedTuple):
     subject: str  # Its own name or, for an optimizer's state, that of its parameter.
 
 
-class Write(NamedTuple):
-    geometry: Geometry
-    start: int  # In bytes.
-    stop: int
-    row: Row
-
-
 class Memory:
-    """Most are written once, whole, and never named. The defaults keep that case cheap."""
-
-    variables: Mapping[Geometry, Variable] = _NOTHING
-    is_freed = False  # Shrunk to nothing and not written since, so whatever it holds is garbage.
-    origin: Op | None = None  # The op that made it, if that left no row.
-    whole: tuple[Geometry, Row] | None = None  # The last write to all of it.
-    parts: Sequence[Write] = ()  # Those since, oldest first.
-    twins: Mapping[tuple[int, Geometry], Row] = _NOTHING  # Views by tensor, if geometries coincide.
-
-    def __init__(self, epoch: object) -> None:
-        self.epoch = epoch
+    def __init__(self, epoch: object, device: str) -> None:
+        self.epoch, self.device = epoch, device
+        self.variables: Mapping[Geometry, Variable] = _NOTHING
+        self.is_freed = False  # Shrunk to nothing and not written since, so it holds garbage.
+        self.origin: Op | None = None  # The op that made it, if that left no row.
+        self.whole: Write | None = None  # The last write to all of it.
+        self.parts: Sequence[Write] = ()  # Those since, oldest first.
         self.views: dict[Geometry, Row] = {}  # Rows that describe it as it is now.
+        self.twins: Mapping[tuple[int, Geometry], Row] = _NOTHING  # By tensor, if views coincide.
 
     def forget(self, epoch: object) -> None:
         self.epoch, self.origin, self.whole, self.parts = epoch, None, None, ()
@@ -72,39 +63,33 @@ class Memory:
             self.twins = {**self.twins, (id(spot.tensor), spot.geometry): row}
 
     def write(self, spot: Spot, row: Row) -> None:
-        geometry, elements, self.is_freed = spot.geometry, spot.elements, False
-        is_large_enough = elements.nbytes >= spot.storage.nbytes()
-        if is_large_enough and (elements.is_contiguous() or is_dense(geometry)):
+        geometry, self.is_freed = spot.geometry, False
+        if geometry.is_dense and geometry.stop - geometry.start >= spot.storage.nbytes():
             self.whole, self.parts = (geometry, row), ()
         else:
-            kept = [write for write in self.parts if write.geometry != geometry]
-            self.parts = [*kept, Write(geometry, *span_of(geometry), row)]
+            self.parts = [
+                *(part for part in self.parts if part[0] is not geometry),
+                (geometry, row),
+            ]
         self.views, self.twins = {geometry: row}, _NOTHING
 
-    def writes_under(self, geometry: Geometry) -> tuple[list[Write], bool]:
+    def writes_under(self, view: Geometry) -> tuple[list[Write], bool]:
         """The writes that may show in a view, oldest first, and whether they surely cover it."""
-        start, stop = span_of(geometry)
         found = []
-        for write in reversed(self.parts):
-            if write.start < stop and start < write.stop:
-                found.append(write)
-                is_around = write.start <= start and stop <= write.stop
-                if write.geometry == geometry or (is_around and is_dense(write.geometry)):
+        for geometry, row in reversed(self.parts):
+            if geometry.overlaps(view):
+                found.append((geometry, row))
+                if geometry.covers(view):
                     return found[::-1], True
         if self.whole:
-            found.append(Write(self.whole[0], *span_of(self.whole[0]), self.whole[1]))
+            found.append(self.whole)
         return found[::-1], bool(self.whole)
 
-    def variable_at(self, geometry: Geometry) -> Variable | None:
+    def variable_at(self, view: Geometry) -> Variable | None:
         """The variable that these elements are, or lie in."""
-        if exact := self.variables.get(geometry):
+        if exact := self.variables.get(view):
             return exact
-        start, stop = span_of(geometry)
-        for other, variable in self.variables.items():
-            other_start, other_stop = span_of(other)
-            if other_start < stop and start < other_stop:
-                return variable
-        return None
+        return next((one for where, one in self.variables.items() if where.overlaps(view)), None)
 
 
 class Spot:
@@ -127,20 +112,27 @@ class Memories:
 
     def locate(self, tensor: Tensor) -> Spot:
         spot = Spot()
-        is_strided = tensor.layout is strided and not tensor.is_nested
-        spot.tensor = tensor
-        spot.elements = elements = tensor if is_strided else _elements_of(tensor)
-        spot.storage = storage = elements.untyped_storage()
+        spot.tensor = spot.elements = tensor
+        try:
+            spot.storage = storage = tensor.untyped_storage()
+            spot.geometry = geometry = geometry_of(
+                tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+            )
+        except (RuntimeError, NotImplementedError):  # Asking first would slow every other tensor.
+            spot = self.locate(_elements_of(tensor))
+            spot.tensor = tensor
+            return spot
         memory = getattr(storage, self._attribute, None)
         if memory is None:
-            memory = Memory(self._epoch)
-            setattr(storage, self._attribute, memory)
-        elif memory.epoch is not self._epoch:
+            spot.memory = Memory(self._epoch, "cpu" if tensor.is_cpu else str(tensor.device))
+            spot.row = None
+            setattr(storage, self._attribute, spot.memory)
+            return spot
+        if memory.epoch is not self._epoch:
             memory.forget(self._epoch)
-        geometry: Any = (elements.storage_offset(), elements.shape, elements.stride(), tensor.dtype)
-        spot.memory, spot.geometry = memory, geometry
-        twin = memory.twins.get((id(tensor), geometry)) if memory.twins else None
-        spot.row = twin or (memory.views.get(geometry) if memory.views else None)
+        spot.memory, spot.row = memory, memory.views.get(geometry)
+        if memory.twins is not _NOTHING:
+            spot.row = memory.twins.get((id(tensor), geometry), spot.row)
         return spot
 
     def free(self, storage: torch.UntypedStorage) -> None:
@@ -159,39 +151,21 @@ class Memories:
 def _elements_of(tensor: Tensor) -> Tensor:
     """The strided tensor that holds a tensor's numbers, or an empty one if none can be reached."""
     if tensor.is_mkldnn:
-        return torch.empty(0, device="cpu")
+        return torch.empty(0, dtype=tensor.dtype, device="cpu")
     return tensor._values() if tensor.layout is torch.sparse_coo else tensor.values()
-
-
-def span_of(geometry: Geometry) -> tuple[int, int]:
-    offset, shape, strides, dtype = geometry
-    if 0 in shape:
-        return 0, 0
-    last = offset + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-    return offset * dtype.itemsize, (last + 1) * dtype.itemsize
-
-
-def is_dense(geometry: Geometry) -> bool:
-    """Whether its elements fill its span, each once."""
-    expected = 1
-    for stride, length in sorted(zip(geometry[2], geometry[1], strict=True)):
-        if length > 1 and stride != expected:
-            return False
-        expected *= length
-    return True
 
 
 def responsible(tensor: Tensor, writes: list[Write]) -> list[Write]:
     """The writes that still show in a view. Of the bad ones, those whose NaN or Inf does."""
     size = tensor.element_size()
-    if any(write.geometry[3].itemsize != size for write in writes):
+    if any(geometry.dtype.itemsize != size for geometry, _ in writes):
         return writes
     count = tensor.untyped_storage().nbytes() // size
     authors = torch.full((count,), len(writes), dtype=torch.int16, device=tensor.device)
-    for number, ((offset, shape, strides, _), _, stop, _) in enumerate(writes):
-        if stop <= count * size:
-            authors.as_strided(shape, strides, offset).fill_(number)
+    for number, (geometry, _) in enumerate(writes):
+        if geometry.stop <= count * size:
+            authors.as_strided(geometry.shape, geometry.strides, geometry.offset).fill_(number)
     seen = authors.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
     is_bad = ~torch.isfinite(tensor if size > 1 else tensor.float())
     shown, guilty = (set(torch.unique(numbers).tolist()) for numbers in (seen, seen[is_bad]))
-    return [w for i, w in enumerate(writes) if i in (guilty if w.row.is_bad else shown)]
+    return [write for i, write in enumerate(writes) if i in (guilty if write[1].is_bad else shown)]

@@ -38,7 +38,7 @@ class Operands:
         if row is None:
             return self._derive(spot, reader, position)
         if row.step != self._journal.step and row.op.type == PLACEHOLDER:  # It may be refilled.
-            is_data_set = spot.elements.numel() > _LARGEST_BATCH and row.reason < 0
+            is_data_set = spot.geometry.size > _LARGEST_BATCH and row.reason < 0
             row = self._from_outside(spot, reader, position, row.stats if is_data_set else None)
             memory.views[spot.geometry] = row
         return row
@@ -116,7 +116,7 @@ class Operands:
             row = sources[0]
         else:
             unclean = [source for source in sources if source.stats[0]]
-            is_settled = is_covered and not unclean and spot.elements.numel() > _LARGEST_BATCH
+            is_settled = is_covered and not unclean and spot.geometry.size > _LARGEST_BATCH
             name = f"{reader.name}.operand_{min(position, _LAST_POSITION)}"
             op = self._catalog.op(name, ALIAS, reader.module, reader.stack)
             found = self._rows.assess(op, spot, self._journal.finite if is_settled else None)
@@ -131,12 +131,12 @@ class Operands:
     def _sources(self, spot: Spot) -> tuple[list[Row], bool, bool]:
         """The rows that wrote what a tensor shows; whether they wrote all of it; and just it."""
         writes, is_covered = spot.memory.writes_under(spot.geometry)
-        if writes and writes[-1].geometry == spot.geometry:
-            return [writes[-1].row], True, True
-        is_in_doubt = len(writes) > 1 and any(write.row.is_bad for write in writes)
-        if is_in_doubt and self._rows.is_at_hand(spot.tensor):
+        if writes and writes[-1][0] is spot.geometry:
+            return [writes[-1][1]], True, True
+        is_in_doubt = len(writes) > 1 and any(row.is_bad for _, row in writes)
+        if is_in_doubt and self._rows.is_at_hand(spot):
             writes = responsible(spot.elements, writes)
-        return [write.row for write in writes], is_covered, False
+        return [row for _, row in writes], is_covered, False
 
     def _from_outside(
         self, spot: Spot, reader: Op, position: int, stats: Stats | None = None
@@ -154,7 +154,7 @@ class Operands:
             op = self._catalog.op(name, PLACEHOLDER, origin.module, origin.stack, origin.site)
             reader.children[position, origin] = op
         row = self._add(op, spot, [], stats)
-        if row.is_bad and (op.is_armed or self._rows.is_at_hand(spot.tensor)):
+        if row.is_bad and (op.is_armed or self._rows.is_at_hand(spot)):
             self._rows.keep_evidence(op, [(row, spot.tensor)])
         return row
 

@@ -66,6 +66,10 @@ class Places:
         self._top = Scope(None, [])
         self._count = 0
         self.optimizer: str | None = None  # The class of the one that is updating.
+        # Its loop over the parameters runs in one frame, whose callers need be walked only once.
+        # No other frame is held, since that would keep the program's tensors alive.
+        self._updater: FrameType | None = None
+        self._in_updater: dict[int, Place] = {}  # By instruction.
         # Forward ops, by the sequence number of their autograd node. Each thread counts alone.
         self._thread = threading.get_ident()
         self._forward: list[Op | None] = [None] * _REMEMBERED_NODES
@@ -87,6 +91,20 @@ class Places:
         return node
 
     def at(self, innermost: FrameType | None) -> Place:
+        if innermost and innermost is self._updater:
+            return self._in_updater.get(innermost.f_lasti) or self._remember(innermost)
+        self._updater = None
+        if innermost and self.optimizer and not torch.is_grad_enabled():
+            self._updater, self._in_updater = innermost, {}
+        return self._walk(innermost)
+
+    def end_update(self) -> None:
+        self.optimizer = self._updater = None
+
+    def _remember(self, frame: FrameType) -> Place:
+        return self._in_updater.setdefault(frame.f_lasti, self._walk(frame))
+
+    def _walk(self, innermost: FrameType | None) -> Place:
         frame = innermost
         steps: list[int] = []
         while frame is not None and (code := frame.f_code) is not CALLS_MODULE:
@@ -166,7 +184,7 @@ class Places:
 
     def _enter(self, frame: FrameType) -> Scope:
         module = frame.f_locals["self"]
-        caller = self.at(frame.f_back)
+        caller = self._walk(frame.f_back)
         path = self._names.enter(module, caller.path, frame)
         if path not in caller.scopes:
             caller.scopes[path] = Scope(path, caller.frames)

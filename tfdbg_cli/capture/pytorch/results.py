@@ -6,32 +6,16 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from tfdbg_cli.capture.catalog import Op
-from tfdbg_cli.capture.journal import Arguments, Row, Stats, is_birth
+from tfdbg_cli.capture.journal import Row, Stats, is_birth
 from tfdbg_cli.capture.pytorch import algebra, snapshots
 from tfdbg_cli.capture.pytorch.memory import MOST_WRITES, Memories, Spot
 from tfdbg_cli.capture.pytorch.operands import Operands
 from tfdbg_cli.capture.pytorch.rows import Rows, is_on_purpose
+from tfdbg_cli.capture.pytorch.runs import Run
 from tfdbg_cli.capture.pytorch.schemas import Schema
 from tfdbg_cli.model.table import Role
 
 _STATE = int(Role.STATE)
-
-
-class Run:
-    """A call that is under way: an op, or its work on one element of its lists."""
-
-    op: Op
-    operands: list[Spot]
-    targets: list[Tensor]  # Changed in place.
-    arguments: Arguments
-    element: int | None
-    inputs: list[Row]  # Those of the operands.
-    first_operand: Tensor | None = None  # A copy, if the op overwrites it.
-    subject: str | None = None
-    is_update = False  # An optimizer runs it.
-    is_scaling = False  # A GradScaler runs it.
-    is_scratch = False  # It allocates memory that PyTorch itself is about to fill.
 
 
 class Results:
@@ -59,34 +43,36 @@ class Results:
                 view.memory.add_view(view, row)
 
     def add_computed(self, schema: Schema, run: Run, results: Sequence[Tensor]) -> None:
-        op, inputs, targets, rows = run.op, run.inputs, run.targets, self._rows
-        same = None  # The usual in-place op returns its first operand, which has not moved.
-        if targets and len(targets) == len(results) == 1 and targets[0] is results[0]:
-            first = run.operands[0] if run.operands and schema.is_in_place else None
-            same = first if first and first.elements is results[0] else None
-        elif targets:
+        targets, rows = run.targets, self._rows
+        if not targets:
+            spots = list(map(self._locate, results))
+        elif schema.is_in_place and _returns_its_operand(run, results):
+            spots = run.operands[:1]  # It has not moved.
+        else:
             returned = set(map(id, results))
-            results = [*results, *(target for target in targets if id(target) not in returned)]
-        added, is_born = [], False
-        for slot, tensor in enumerate(results):
-            spot = same or self._locate(tensor)
+            others = [target for target in targets if id(target) not in returned]
+            spots = list(map(self._locate, [*results, *others]))
+        added: list[Row] = []
+        is_born = False
+        for spot in spots:
             known = self._foreseen(schema, run, spot) if schema.may_be_foreseen else None
-            found = rows.assess(op, spot, known)
+            found = rows.assess(run.op, spot, known)
             if found[0][0] > 0 and not (is_born or schema.is_uninitialized):
                 is_born = self._is_to_blame(run, found[0])
-            row = rows.add(op, slot, spot, found, inputs, run.arguments)
+            row = rows.add(run.op, len(added), spot, found, run.inputs, run.arguments)
             row.subject, row.is_garbage = run.subject, schema.is_uninitialized
-            added.append((row, tensor))
-            is_target = bool(same or (targets and id(tensor) in map(id, targets)))
-            self._note(row, spot, is_target=is_target)
-        if run.is_scaling and inputs and added:
-            self.unscaled[added[0][0].serial] = self.unscaled.get(inputs[0].serial, inputs[0])
+            added.append(row)
+            self._note(row, spot, targets)
+        if run.is_scaling and run.inputs and added:
+            loss = run.inputs[0]
+            self.unscaled[added[0].serial] = self.unscaled.get(loss.serial, loss)
         if is_born:
-            self._keep_evidence(run, added)
+            self._keep_evidence(run, [(r, s.tensor) for r, s in zip(added, spots, strict=True)])
 
-    def _note(self, row: Row, spot: Spot, *, is_target: bool) -> None:
+    def _note(self, row: Row, spot: Spot, targets: list[Tensor]) -> None:
         memory = spot.memory
-        if memory.views and not is_target:  # An op may hand back its operand without saying so.
+        # An op may hand back its operand without saying so.
+        if memory.views and id(spot.tensor) not in map(id, targets):
             memory.add_view(spot, row)
             return
         if memory.variables and (variable := memory.variable_at(spot.geometry)):
@@ -99,7 +85,7 @@ class Results:
     def _inherited(self, schema: Schema, source: Row, base: Spot, view: Spot) -> Stats | None:
         """What a view's statistics must be, if that follows from its base's."""
         journal, stats = self._journal, source.stats
-        if source.reason >= 0 or view.geometry[3] is not base.geometry[3]:
+        if source.reason >= 0 or view.geometry.dtype is not base.geometry.dtype:
             return None
         if source.is_garbage:
             return self._rows.count_garbage(view)
@@ -107,8 +93,8 @@ class Results:
             return journal.finite
         if not schema.keeps_elements or view.elements is not view.tensor:
             return None
-        size, has_fingerprint = view.tensor.numel(), self._rows.meter.has_fingerprint
-        if size == base.geometry[1].numel() and (schema.keeps_order or not has_fingerprint):
+        size, has_fingerprint = view.geometry.size, self._rows.meter.has_fingerprint
+        if size == base.geometry.size and (schema.keeps_order or not has_fingerprint):
             return stats
         if stats[0] or size <= snapshots.LARGEST or not has_fingerprint or stats[4] != stats[4]:
             return None
@@ -117,11 +103,11 @@ class Results:
     def _foreseen(self, schema: Schema, run: Run, result: Spot) -> Stats | None:
         if schema.is_uninitialized:
             return self._rows.count_garbage(result)
-        if not run.is_update or result.geometry[1].numel() < algebra.LEAST_SIZE:
+        if result.geometry.size < algebra.LEAST_SIZE or not run.is_update:
             return None
         if len(run.operands) != 1 or result.elements is not result.tensor:
             return None
-        if run.operands[0].geometry[1::2] != result.geometry[1::2]:  # The shape and the dtype.
+        if run.operands[0].geometry.kind_on_cpu != result.geometry.kind_on_cpu:
             return None
         operand, names = run.inputs[0].stats, self._rows.meter.names
         return algebra.foresee(schema.type, run.arguments, operand, result.tensor, names)
@@ -130,7 +116,7 @@ class Results:
         if not is_birth(stats, run.inputs) or is_on_purpose(run.arguments):
             return False
         for position, spot in self._intact_operands(run):
-            if self._rows.is_at_hand(spot.tensor):
+            if self._rows.is_at_hand(spot):
                 row = run.inputs[position]
                 run.inputs[position] = self._operands.correct(spot, row, run.op, position)
         return is_birth(stats, run.inputs)
@@ -146,3 +132,10 @@ class Results:
         self._rows.keep_evidence(run.op, [(run.inputs[i], values[i]) for i in values] + outputs)
         is_lost = bool(run.operands) and 0 not in values and not run.inputs[0].has_value
         run.op.is_armed = is_lost and not run.op.has_evidence
+
+
+def _returns_its_operand(run: Run, results: Sequence[Tensor]) -> bool:
+    """And writes nothing else, as most in-place ops do."""
+    if len(results) != 1 or len(run.targets) != 1 or not run.operands:
+        return False
+    return run.operands[0].elements is results[0] is run.targets[0]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, float32
 
 from tfdbg_cli.capture.catalog import Op
-from tfdbg_cli.capture.journal import Arguments, Journal, Row, Stats, is_birth
+from tfdbg_cli.capture.journal import Arguments, Journal, Kind, Row, Stats, is_birth
 from tfdbg_cli.capture.pytorch import measuring, snapshots
+from tfdbg_cli.capture.pytorch.geometry import dtype_name
 from tfdbg_cli.capture.pytorch.measuring import Meter, bytes_of, can_be_bad
 from tfdbg_cli.capture.pytorch.memory import Spot
 from tfdbg_cli.capture.pytorch.schemas import is_uninitialized
@@ -32,26 +31,29 @@ class Rows:
         self._snapshots = snapshots.Snapshots(self.meter.names)
         self._is_full = journal.options.mode == "full"
         self._always_waits = self._is_full or journal.options.sync
-        self._is_remote = measuring.is_remote
+        self._host = measuring.HOST
         self._unsettled: list[tuple[Row, Sequence[Row]]] = []
 
-    def is_at_hand(self, tensor: Tensor) -> bool:
+    def is_at_hand(self, spot: Spot) -> bool:
         """Whether its numbers are read at once."""
-        return self._always_waits or not self._is_remote(tensor)
+        return self._always_waits or spot.memory.device == self._host
 
     def assess(self, op: Op, spot: Spot, known: Stats | None = None) -> Assessment:
         """Measure a tensor, unless it is skipped or its statistics are `known`."""
-        tensor, journal, reason = spot.tensor, self.journal, None
-        is_usual = spot.geometry[3] is float32 and type(tensor) in _ORDINARY
-        is_usual = is_usual and spot.elements is tensor and not self._is_remote(tensor)
-        if not is_usual:
-            reason = _obstacle(tensor)
+        tensor, journal = spot.tensor, self.journal
+        is_usual = (
+            spot.geometry.dtype is float32
+            and spot.elements is tensor
+            and spot.memory.device == self._host
+            and type(tensor) in _ORDINARY
+        )
+        reason = None if is_usual else _obstacle(tensor)
         if journal.selection.rules:
             facts = (op.name, op.type, op.module, journal.position, not tensor.dim(), reason)
             reason = journal.selection.reason_to_skip(Candidate(*facts))
         if reason is None:
-            if is_usual and not known and 0 < tensor.numel() <= snapshots.LARGEST:
-                known = self._snapshots.take(tensor)
+            if is_usual and not known and 0 < spot.geometry.size <= snapshots.LARGEST:
+                known = self._snapshots.take(spot)
             try:
                 return known or self._measure(op, spot), None
             except (RuntimeError, TypeError) as error:  # No kernel for this dtype, or no memory.
@@ -69,12 +71,9 @@ class Rows:
         arguments: Arguments = (),
     ) -> Row:
         tensor, journal, (stats, reason) = spot.tensor, self.journal, assessment
-        shape: Sequence[int]
-        _, shape, _, dtype = spot.geometry
-        if spot.elements is not tensor:
-            shape = (tensor.size(0),) if tensor.is_nested else tensor.shape
-        device = "cpu" if tensor.is_cpu else _device_name(tensor.device)
-        row = journal.add(op, slot, (_dtype_name(dtype), shape, device), stats, inputs, arguments)
+        is_usual = spot.elements is tensor and spot.memory.device == "cpu"
+        kind = spot.geometry.kind_on_cpu if is_usual else _kind_of(spot)
+        row = journal.add(op, slot, kind, stats, inputs, arguments)
         if reason:
             row.reason = journal.catalog.reason(reason)
         elif stats[0] == UNKNOWN:
@@ -86,7 +85,7 @@ class Rows:
     def count_garbage(self, spot: Spot) -> Stats | None:
         """The magnitudes of uninitialized memory mean nothing, so only NaN and Inf are counted."""
         tensor = spot.tensor
-        if _obstacle(tensor) or not self.is_at_hand(tensor) or tensor.element_size() < 2:
+        if _obstacle(tensor) or not self.is_at_hand(spot) or tensor.element_size() < 2:
             return None
         return self._count(spot)
 
@@ -121,7 +120,7 @@ class Rows:
         tensor = spot.tensor
         if spot.elements is not tensor:
             return self._count(spot)
-        if op.is_armed or self.is_at_hand(tensor):
+        if op.is_armed or self.is_at_hand(spot):
             return self.meter.measure(tensor)
         return self.meter.measure_later(tensor, exactly=op.has_been_bad or not op.has_run)
 
@@ -152,14 +151,12 @@ def _obstacle(tensor: Tensor) -> str | None:
 
 
 def _is_storable(tensor: Tensor) -> bool:
-    name = _dtype_name(tensor.dtype)
+    name = dtype_name(tensor.dtype)
     is_strided = tensor.layout is torch.strided and not tensor.is_nested
     return is_strided and name.startswith(_STORABLE) and not name.endswith("_x2")
 
 
-@cache
-def _dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-_device_name: Any = cache(str)
+def _kind_of(spot: Spot) -> Kind:
+    tensor = spot.tensor
+    shape = (tensor.size(0),) if tensor.is_nested else tuple(tensor.shape)
+    return dtype_name(tensor.dtype), shape, spot.memory.device

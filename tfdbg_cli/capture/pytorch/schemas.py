@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tfdbg_cli.capture.journal import Arguments
 from tfdbg_cli.capture.pytorch.algebra import AFFINE
+from tfdbg_cli.capture.pytorch.runs import Run
 
 _LONGEST_LIST, _LONGEST_TEXT = 64, 200  # Of an argument that is recorded.
 _PLAIN = frozenset({bool, int, float})
@@ -43,18 +44,21 @@ class Use(NamedTuple):
 _READ, _UPDATE = Use(is_read=True, is_written=False), Use(is_read=True, is_written=True)
 _OVERWRITE, _NONE = Use(is_read=False, is_written=True), Use(is_read=False, is_written=False)
 
-# The tensors that are read, those that are changed in place, the other arguments, and which
-# element of the op's lists this is.
-Call = tuple[list[Tensor], list[Tensor], Arguments, int | None]
-
 
 class Schema:
+    func: Any  # Held, since it is known by its id.
+    call: Callable[..., Any]  # The same, without its wrapper in Python.
+
     @classmethod
     def of(cls, func: Any) -> Schema:
         if isinstance(func, torch._ops.HigherOrderOperator):
-            return cls.opaque("higher_order", func.__name__)
-        namespace, _, name = func._schema.name.partition("::")
-        return cls(namespace, name, func._schema.arguments, is_view=_is_view(func))
+            schema = cls.opaque("higher_order", func.__name__)
+        else:
+            namespace, _, name = func._schema.name.partition("::")
+            schema = cls(namespace, name, func._schema.arguments, is_view=_is_view(func))
+        schema.func = func
+        schema.call = func._op if type(func) is torch._ops.OpOverload else func
+        return schema
 
     @classmethod
     def opaque(cls, namespace: str, name: str) -> Schema:
@@ -99,32 +103,32 @@ class Schema:
     def named(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self._names, args, strict=False), **kwargs)
 
-    def calls(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Call]:
+    def runs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Run]:
         """One, or one for each element of the lists of a `foreach` or fused op."""
         if not self._is_special:
-            pairs = zip(self._names, args, strict=False)
-            return [self._call((*pairs, *kwargs.items()) if kwargs else pairs, self._uses)]
+            pairs = zip(self._names, args)  # noqa: B905, since a keyword triples its cost.
+            return [self._run((*pairs, *kwargs.items()) if kwargs else pairs, self._uses)]
         if self.is_opaque:
-            return [(list(tensors_in([args, list(kwargs.values())])), [], (), None)]
+            return [Run(list(tensors_in([args, list(kwargs.values())])), [])]
         given, uses = self.named(args, kwargs), self._uses
         if self.tracks and given.get("training", given.get("use_input_stats", True)):
             uses = {**uses, "running_mean": _UPDATE, "running_var": _UPDATE}
         if not self.is_over_lists:
-            return [self._call(given.items(), uses)]
+            return [self._run(given.items(), uses)]
         if "grads" in given and given.get("grad_scale") is None:  # Nothing to unscale.
             uses = {**uses, "grads": _READ}
         lists = {name: value for name, value in given.items() if type(value) is list}
         flags = {n: v for n, v in given.items() if n not in lists and uses[n] is _UPDATE}
         shared = {name: value for name, value in given.items() if name not in flags}
-        calls = []
+        runs = []
         for i in range(len(args[0])):
             own = {name: values[i] if values else None for name, values in lists.items()}
-            calls.append(self._call((shared | own).items(), uses, i))
-        return [*calls, self._call(flags.items(), uses)] if flags else calls
+            runs.append(self._run((shared | own).items(), uses, i))
+        return [*runs, self._run(flags.items(), uses)] if flags else runs
 
-    def _call(
+    def _run(
         self, given: Iterable[tuple[str, Any]], uses: dict[str, Use], element: int | None = None
-    ) -> Call:
+    ) -> Run:
         operands: list[Tensor] = []
         targets: list[Tensor] = []
         arguments = self._defaults
@@ -143,7 +147,7 @@ class Schema:
                 targets += tensors * is_written
             elif value is not None:
                 arguments += ((name, _as_argument(value)),)
-        return operands, targets, arguments, element
+        return Run(operands, targets, arguments, element)
 
     def _use_of(self, argument: Any) -> Use:
         is_self = argument.name == "self"

@@ -61,7 +61,7 @@ class Stepping:
             self._updating.pop()
             return
         self._updating.clear()
-        self.tracer.places.optimizer = None
+        self.tracer.places.end_update()
         if _state_size(optimizer) != self._state_size:
             for tensor, variable in self.tracer.names.label_state(optimizer):
                 self.tracer.mark_state(tensor, variable)
