@@ -80,6 +80,9 @@ def write(out):
     save(layouts(), out / "legacy.bin", _use_new_zipfile_serialization=False)
     save(newer_dtypes(), out / "newer.pt", pickle_protocol=5)
     save(torch.eye(2), out / "alone.pt", {"alone": torch.eye(2)})
+    torch.serialization.set_crc32_options(False)
+    save({"eye": torch.eye(2)}, out / "no_checksums.pt")
+    torch.serialization.set_crc32_options(True)
     model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.ReLU(), torch.nn.BatchNorm1d(2))
     objects = {
         "options": argparse.Namespace(rate=0.1),

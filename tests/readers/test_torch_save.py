@@ -11,12 +11,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.readers.helpers import cut, flip
 from tfdbg_cli import open_dump
 from tfdbg_cli.model.errors import DamageError, UserError
+from tfdbg_cli.readers.arrays import torch_save
 from tfdbg_cli.readers.arrays.pickles import Object, describe
+from tfdbg_cli.readers.arrays.zips import local_header
 
 FILES = Path(__file__).parent / "torch_files"
 NAMES = ["checkpoint.pt", "layouts.pth", "legacy.bin", "newer.pt", "alone.pt", "objects.pt"]
+NAMES += ["no_checksums.pt"]
 
 
 def expected(name):
@@ -96,6 +100,38 @@ def test_a_changed_byte_is_never_a_crash(tmp_path_factory, name, data):
         assert "\n" not in str(error)
     else:
         assert len(dump.rows.values("health")) == len(dump)
+
+
+def storages_in(path):
+    """The start and length of each that is not empty."""
+    with zipfile.ZipFile(path) as archive:
+        members = [one for one in archive.infolist() if "/data/" in one.filename and one.file_size]
+    return [(local_header(str(path), one.header_offset)[1], one.file_size) for one in members]
+
+
+@pytest.mark.parametrize("name", ["checkpoint.pt", "layouts.pth", "newer.pt", "objects.pt"])
+def test_a_changed_value_is_reported_and_never_shown(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch_save, "_BYTES_AT_ONCE", 7)
+    shutil.copy(FILES / "alone.pt", tmp_path)  # So that something is always left to open.
+    wanted = expected(name) | expected("alone.pt")
+    for start, length in storages_in(FILES / name):
+        flip(Path(shutil.copy(FILES / name, tmp_path)), start + length - 1, 1)
+        dump = open_dump(tmp_path)
+        assert {problem[:2] for problem in dump.problems} == {(str(tmp_path / name), start)}
+        found = tensors(dump)
+        assert len(found) + len(dump.problems) == len(wanted)
+        for key, value in found.items():
+            np.testing.assert_array_equal(value, wanted[key])
+
+
+def test_a_changed_value_is_noticed_in_a_file_cut_short(tmp_path):
+    path = Path(shutil.copy(FILES / "checkpoint.pt", tmp_path))
+    flip(path, storages_in(path)[0][0])
+    cut(path, -100)
+    assert [problem.message for problem in open_dump(path).problems] == [
+        "the archive is cut short",
+        "model.0.weight: its storage fails its checksum",
+    ]
 
 
 def test_a_missing_storage_costs_only_its_tensors(tmp_path):

@@ -117,7 +117,12 @@ def test_a_value_that_indexing_left_unread_is_verified_when_it_is_used(s3, large
     (tmp_path / "npz").mkdir()
     np.savez(tmp_path / "npz" / "a", x=VALUES[0], y=VALUES[1])
     flip(tmp_path / "npz" / "a.npz", 100_000)
-    for damaged, word in ((folder, "checksum"), (tmp_path / "npz", "CRC")):
+    (tmp_path / "pt").mkdir()
+    saved = bytearray((PROJECT / "tests/readers/torch_files/alone.pt").read_bytes())
+    saved[saved.index(np.eye(2, dtype=np.float32).tobytes())] ^= 1
+    (tmp_path / "pt" / "a.pt").write_bytes(saved)
+    words = {folder: "checksum", tmp_path / "npz": "CRC", tmp_path / "pt": "checksum"}
+    for damaged, word in words.items():
         dump = open_dump(s3.upload(damaged))
         indexed = len(dump.problems)
         assert dump.rows.values("health").count(None) == 1

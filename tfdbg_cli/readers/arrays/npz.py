@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import lzma
-import struct
 import threading
 import weakref
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import IO, cast
@@ -27,35 +24,16 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import map_requests
 from tfdbg_cli.readers.arrays import Item
 from tfdbg_cli.readers.arrays.npy import LONGEST_HEADER, Header, read_header
+from tfdbg_cli.readers.arrays.zips import as_damage, local_header
 from tfdbg_cli.readers.format import File
 from tfdbg_cli.store.inflating import Inflated
 from tfdbg_cli.store.ranges import open_stream, read_bytes
 
-# Magic, method, CRC, packed and unpacked size, and the lengths of the name and the extra field.
-_LOCAL_HEADER = struct.Struct("<4s4xH4xIIIHH")
-_LOCAL_MAGIC = b"PK\3\4"
-_ZIP64_SIZES = struct.Struct("<4xQQ")  # The extra field that NumPy gives every member.
 _METHODS = 1 << 16  # A piece is a compression method, plus a multiple that gives any unchecked CRC.
 _LEAD = 12  # The bytes of a .npy header that say how long it is.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
 
 _Read = Callable[[int, int], bytes]  # (start, count) -> those bytes of a member
-
-
-@contextlib.contextmanager
-def as_damage() -> Iterator[None]:
-    """Everything that zipfile raises for a broken archive."""
-    try:
-        yield
-    except (
-        *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error),
-        *(OSError, EOFError, ValueError, RuntimeError, OverflowError),
-    ) as error:
-        raise DamageError(f"the zip archive is damaged ({str(error) or 'cut short'})") from error
-
-
-def data_offset(path: str, member: zipfile.ZipInfo) -> int:
-    return _local_header(path, member.header_offset)[1]
 
 
 def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
@@ -82,7 +60,7 @@ def _members(path: str, file: File, problems: list[Problem]) -> list[zipfile.Zip
     members, offset = [], 0
     with contextlib.suppress(DamageError), as_damage():
         while True:
-            member, start = _local_header(path, offset)
+            member, start = local_header(path, offset)
             members.append(member)
             offset = min(start + member.compress_size, file.size)
     if not members:
@@ -98,21 +76,6 @@ def _announced_count(path: str, size: int) -> int:
     return int.from_bytes(record[10:12], "little") if record.startswith(b"PK\5\6") else 0
 
 
-def _local_header(path: str, offset: int) -> tuple[zipfile.ZipInfo, int]:
-    """A member as its own header describes it, and where its data start."""
-    fields = _LOCAL_HEADER.unpack(read_bytes(path, offset, _LOCAL_HEADER.size))
-    magic, method, checksum, packed, size, name_length, extra_length = fields
-    if magic != _LOCAL_MAGIC:
-        raise DamageError("its header in the archive is damaged")
-    rest = read_bytes(path, offset + _LOCAL_HEADER.size, name_length + extra_length)
-    if size == 0xFFFFFFFF:
-        size, packed = _ZIP64_SIZES.unpack_from(rest, name_length)
-    member = zipfile.ZipInfo(rest[:name_length].decode(errors="replace"))
-    member.header_offset, member.compress_type, member.CRC = offset, method, checksum
-    member.compress_size, member.file_size = packed, size
-    return member, offset + _LOCAL_HEADER.size + name_length + extra_length
-
-
 def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
     """Reads all of it, since only that checks its CRC, and measures it on the way.
 
@@ -121,7 +84,7 @@ def _read_item(path: str, member: zipfile.ZipInfo, archive_size: int) -> Item:
     if member.file_size > _MOST_INFLATION * archive_size:
         raise DamageError(f"it claims {member.file_size:,} bytes, which the archive cannot hold")
     with as_damage():
-        local, start = _local_header(path, member.header_offset)
+        local, start = local_header(path, member.header_offset)
         if local.filename != member.filename and member.filename.isascii():
             raise DamageError(f"its own header calls it {local.filename}")
         with _open(path, start, member) as stream:
