@@ -142,6 +142,15 @@ def test_tensors_outlive_their_context(case_copy, pattern, is_emptied):
     assert opened["log"].op_type == (None if "graph" in pattern else "Log")
 
 
+def test_a_damaged_node_of_the_debuggers_costs_only_explanations(case, case_copy):
+    name = "v1_numeric_summary"
+    graph = only("*/_tfdbg_graph_*", dump := case_copy(name).dump)
+    graph.write_bytes(graph.read_bytes().replace(b"\n\x0edebug_ops_spec", b"\n\x7fdebug_ops_spec"))
+    sound, opened = open_dump(case(name).dump), open_dump(dump)
+    assert opened.rows.records() == sound.rows.records()
+    assert any("would say why is damaged" in reason for reason in opened.parts[0].reasons)
+
+
 def test_a_run_without_its_device_folder_is_reported(case_copy):
     dump = case_copy("v1_nan_identity").dump
     shutil.rmtree(only("_tfdbg_device_*", dump))

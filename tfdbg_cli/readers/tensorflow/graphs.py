@@ -9,16 +9,15 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.readers.tensorflow.merging import Column, columns_of
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.tensors import decode, dtype_name, spec_of
-from tfdbg_cli.readers.tensorflow.wire import field_head
 
 CONTROL = -1  # As the slot of an edge: it carries no value.
 
 _COPY_PREFIX, _AWAITED_WATCH = "__copy_", "^__dbg_"
 # A node starts with its name, and no name of the user's may start with an underscore.
 _is_debuggers = re.compile(rb"\n[\x80-\xff]*[\0-\x7f]__(?:copy|dbg)_").match
-_EMPTY_INPUT = field_head(3, 0)  # Between nodes, it shows where the inputs of each end.
 _SENDS, _RECEIVES = {"_Send", "_HostSend"}, {"_Recv", "_HostRecv"}
 _MUTING = b"mute_if_healthy"
 _MOST_SHOWN = 16  # Elements of a constant among the attributes.
@@ -57,7 +56,7 @@ class Watches(Mapping[str, Message]):
     @cached_property
     def _by_name(self) -> dict[str, bytes]:
         nodes = list(filter(_is_debuggers, self._nodes))
-        return dict(zip(_columns_of(nodes)[0], nodes, strict=True))
+        return dict(zip(_columns(nodes)["name"].single(""), nodes, strict=True))
 
 
 class Partition(NamedTuple):
@@ -67,7 +66,10 @@ class Partition(NamedTuple):
 
 
 def read_partition(graph_def: bytes) -> Partition:
-    nodes = parse("UnparsedGraph", graph_def).nodes
+    try:
+        nodes = parse("UnparsedGraph", graph_def).nodes
+    except DamageError as error:
+        raise DamageError("not a valid GraphDef message") from error
     wiring = _wiring_of(list(filterfalse(_is_debuggers, nodes)))
     watches = Watches(nodes)
     return Partition(wiring, watches, _muted(watches) if _MUTING in graph_def else set())
@@ -86,13 +88,14 @@ def _muted(watches: Watches) -> set[str]:
 
 
 def _wiring_of(nodes: list[bytes]) -> Wiring:
-    names, op_types, inputs = _columns_of(nodes)
-    edges, place = [], 0
-    for source in inputs:
-        if not source:
-            place += 1
-        elif not source.startswith(_AWAITED_WATCH):
-            edges.append(_edge(names[place], source))
+    columns = _columns(nodes)
+    names, op_types = columns["name"].single(""), columns["op"].single("")
+    edges = [
+        _edge(name, source)
+        for name, inputs in zip(names, columns["inputs"].repeated(), strict=True)
+        for source in inputs
+        if not source.startswith(_AWAITED_WATCH)
+    ]
 
     def keys_of(transfers: set[str]) -> dict[str, str]:
         places = [at for at, op_type in enumerate(op_types) if op_type in transfers]
@@ -112,13 +115,11 @@ def _wiring_of(nodes: list[bytes]) -> Wiring:
     )
 
 
-def _columns_of(nodes: list[bytes]) -> tuple[list[str], list[str], list[str]]:
-    """Names, op types and inputs, without making an object of each node. "" ends its inputs."""
-    merged = parse("Nodes", _EMPTY_INPUT.join([*nodes, b""]))
-    names, op_types, inputs = merged.names[:], merged.ops[:], merged.inputs[:]
-    if not len(nodes) == len(names) == len(op_types) == inputs.count("") or any(inputs[-1:]):
+def _columns(nodes: list[bytes]) -> dict[str, Column]:
+    columns, invalid = columns_of("Nodes", nodes)
+    if invalid:
         raise DamageError("a node is damaged")
-    return names, op_types, inputs
+    return columns
 
 
 def _edge(consumer: str, source: str) -> Edge:

@@ -40,8 +40,7 @@ _MESSAGES = {
     "Node": """1 name string, 2 op string, 3 inputs string*, 4 device string, 5 attributes bytes*,
         6 origin NodeOrigin""",
     "UnparsedGraph": "1 nodes bytes*",
-    # Messages end to end parse as one, so this gives a field of many nodes as one list.
-    "Nodes": "1 names string*, 2 ops string*, 3 inputs string*",
+    "Nodes": "1 name string*, 2 op string*, 3 inputs string*",  # For `merging`.
     "NodeOrigin": "1 node_names string*, 2 function_names string*",
     "Attribute": "1 name string, 2 value AttributeValue",
     "AttributeValue": """1 list AttributeList, 2 text bytes?, 3 int int64?, 4 float float?,
