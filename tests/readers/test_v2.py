@@ -185,3 +185,36 @@ def test_ids_stay_as_the_files_grow_apart(case, case_copy, name):
             records = records_in(path.read_bytes())
             cut(path, records[int(len(records) * share)][0] + 5)
         assert set() < identities(growing) < whole
+
+
+def silent_cuts(dump, suffix):
+    """The numbers of records that the file can be cut down to, with no loss reported."""
+    path = only(f"*.{suffix}", dump)
+    starts = [start for start, _ in records_in(path.read_bytes())]
+    for count in reversed(range(len(starts))):
+        cut(path, starts[count])
+        if not any(problem.loses_tensors for problem in open_dump(dump, cache=False).problems):
+            yield count
+
+
+@pytest.mark.parametrize(
+    "name", ["v2_function_full_health", "v2_benign_mask", "v2_nested", "v2_outer_tape"]
+)
+def test_traces_cut_between_records_are_missed(case_copy, name):
+    assert list(silent_cuts(case_copy(name).dump, "graph_execution_traces")) == []
+
+
+def test_a_cut_inside_a_loop_is_missed_unless_a_turn_ends_there(case_copy):
+    dump = case_copy("v2_control_flow").dump
+    names = [row.name for row in open_dump(dump) if row.id % 2 == 0]
+    last_kept = {names[count - 1] for count in silent_cuts(dump, "graph_execution_traces")}
+    assert all("cond" in name and "grad" in name for name in last_kept)  # The last loop's test.
+
+
+def test_a_call_cut_from_the_executions_is_missed_though_its_line_is_not_new(case_copy):
+    dump = case_copy("why_healthy_training").folder / "function_health"
+    assert not open_dump(dump).problems
+    path = only("*.execution", dump)
+    calls = [start for start, payload in records_in(path.read_bytes()) if b"__inference" in payload]
+    cut(path, calls[-1])
+    assert ["no execution" in problem.message for problem in open_dump(dump).problems] == [True]

@@ -12,7 +12,8 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import UNKNOWN, occurrences, scatter
+from tfdbg_cli.model.table import UNKNOWN, Stored, occurrences, scatter
+from tfdbg_cli.readers.tensorflow.tensors import DTYPES
 from tfdbg_cli.readers.v2.events import Events
 from tfdbg_cli.readers.v2.functions import Function, Functions
 from tfdbg_cli.readers.v2.history import History
@@ -20,6 +21,7 @@ from tfdbg_cli.readers.v2.stacks import Stacks, frame_ids
 
 SCOPE = "eager"
 
+_FLOATS = [DTYPES.index(f"float{bits}") for bits in (16, 32, 64)]
 _CALL = re.compile(r"__(?:inference|forward|backward)_(?P<name>.*?)(_\d+)?")
 # These take a handle, to a variable or the like, as their first input.
 _USES_HANDLE = re.compile(
@@ -74,6 +76,22 @@ class Executions:
             for template, op_type in enumerate(self._types)
         ]
         return self._by_execution([numbers[key] for key in keys])
+
+    def callee(self, execution: int) -> Function | None:
+        return self.callees[int(self.templates[execution])]
+
+    def floats(self, execution: int) -> list[int]:
+        """The slots that are known to be floats which no filter excluded."""
+        stored = self._events.tensors
+        if "stored" not in stored:
+            return []
+        own = stored["record"] == self._events.records["record"][execution]
+        if np.count_nonzero(own) != self._output_counts[execution]:
+            return []  # There are handles among them, so the slots are unknown.
+        own &= stored["stored"] != Stored.NOTHING
+        if "dtype" in stored:  # The modes that do not say it cover only floats.
+            own &= np.isin(stored["dtype"], _FLOATS)
+        return list(stored["ordinal"][own].tolist())
 
     def first_frame_ids(self) -> set[str]:
         return set(frame_ids(self._templates[self.templates[0]].location)) if len(self) else set()

@@ -33,24 +33,39 @@ _UNUSED = re.compile(r"(.*/)?Placeholder(_\d+)?")
 _MOST_OUTPUTS = 1 << 16
 
 
-@dataclass
+@dataclass(eq=False)
 class Function:
     scope: int
     name: str
     outer: Function | None = None
     ops: dict[str, int] = field(default_factory=dict)
-    # Functions first traced inside this one, that no op here is yet known to run.
+    inner: list[Function] = field(default_factory=list)  # Those first traced inside this one.
+    # Those of them that no op here is yet known to run.
     unclaimed: list[Function] = field(default_factory=list)
     parameters: list[int] = field(default_factory=list)
     results: list[int] = field(default_factory=list)  # So far: the latest run of Identity ops.
     results_scope: str = ""
+    condition: Function | None = None  # If it is the body of a loop.
     is_closed: bool = False
+    end: int = 0  # Its tensors from this one on were added for a gradient, and need not run.
 
     @property
     def role(self) -> str | None:
         """Its part in a loop or a branch; None for a function that is called."""
         match = _CONTROL_FLOW.fullmatch(self.name)
         return match["role"].rstrip("0123456789") if match else None
+
+    @property
+    def is_pipeline(self) -> bool:
+        """Whether an input pipeline runs it, on threads of its own."""
+        return self.name.startswith("Dataset_")
+
+    def with_inner(self) -> list[Function]:
+        """Itself, and all inside it that run only while it does."""
+        found = [self]
+        for function in found:
+            found += [one for one in function.inner if not one.is_pipeline]
+        return found
 
     @property
     def depth(self) -> int:
@@ -116,6 +131,7 @@ class Functions:
     def _add_function(self, graph_id: str, name: str, outer_id: str) -> None:
         function = Function(self._graph.add_scope(name), printable(name), self.by_id.get(outer_id))
         if function.outer:
+            function.outer.inner.append(function)
             function.outer.unclaimed.append(function)
         self.by_id[graph_id] = function
 
@@ -123,9 +139,7 @@ class Functions:
         self, graph_id: str, name: str, op_type: str, inputs: list[str], count: int, stack: int
     ) -> None:
         graph, function = self._graph, self.by_id.get(graph_id) or self.function(graph_id)
-        tensors, operands = graph.tensors, []
-        for input_name in inputs:
-            operands.append(self._input(function, input_name))
+        tensors, operands = graph.tensors, [self._input(function, one) for one in inputs]
         if (op := function.ops.get(name)) is None:
             op = function.ops[name] = graph.add_op(name, op_type, function.scope)
         graph.types[op], graph.inputs[op], graph.stacks[op] = op_type, operands, stack
@@ -152,6 +166,7 @@ class Functions:
             if match["scope"] != function.results_scope:
                 function.results, function.results_scope = [], match["scope"]
             function.results.append(tensor)
+            function.end = tensor + 1
         elif op_type == "NoOp" and function.results:
             function.is_closed = True
         else:
@@ -169,6 +184,7 @@ class Functions:
             inner.is_closed = True
             if inner.role == "body":  # What a loop captures, it returns as it is.
                 inner.results += inner.parameters[len(inner.results) :]
+                inner.condition = claimed[-1] if claimed[-1].role == "cond" else None
         self._graph.callees[op] = [inner.scope for inner in claimed]
         for inner in claimed[1:] if "body" not in roles else ():
             inner.parameters = self._in_call_order(inner.parameters, self._graph.inputs[op][1:])

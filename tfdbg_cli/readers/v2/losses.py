@@ -7,10 +7,12 @@ from enum import IntEnum
 
 import numpy as np
 
+from tfdbg_cli.model.builder import GraphBuilder
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.v2 import EVENT_FILES, PROGRAM_FILES
 from tfdbg_cli.readers.v2.eager import Executions
+from tfdbg_cli.readers.v2.endings import Endings
 from tfdbg_cli.readers.v2.files import EXECUTIONS, TRACES, FileSet
 from tfdbg_cli.readers.v2.functions import Functions
 from tfdbg_cli.readers.v2.stacks import Stacks
@@ -39,7 +41,10 @@ class _Gap(IntEnum):
 class Losses:
     """Examines the steps that have not settled, and remembers what it saw of the others."""
 
-    def __init__(self, files: FileSet, stacks: Stacks, functions: Functions) -> None:
+    def __init__(
+        self, files: FileSet, stacks: Stacks, functions: Functions, graph: GraphBuilder
+    ) -> None:
+        self._endings = Endings(graph)
         self._files, self._stacks, self._functions = files, stacks, functions
         self._eager_frames = stacks.unused_frames()  # Those that no graph op uses.
         self._frames_before_start: dict[str, float] = {}
@@ -54,6 +59,7 @@ class Losses:
         for suffix, count in ((EXECUTIONS, len(executions)), (TRACES, len(traces.tensors))):
             self._counts[suffix] = self._settled[suffix] + count
         self._latest_execution = np.fmax.reduce(executions.times, initial=self._latest_execution)
+        self._endings.examine(executions, traces, traces_before)
         calls = np.flatnonzero(executions.is_call)
         traced = np.flatnonzero(np.bincount(traces.tensors))
         self._traced_scopes.update(traces.scope_of[traced].tolist())
@@ -126,6 +132,7 @@ class Losses:
     def _dropped_records(self) -> Iterator[Problem]:
         files, dropped = self._files, False
         trace_gap = _Gap(self._trace_gaps.max(initial=self._settled_trace_gap))
+        trace_gap = max(trace_gap, _Gap(self._endings.lacks_traces))
         for suffix, noun, other, gap in (
             (EXECUTIONS, "executions", self._counts[TRACES], self._execution_gap()),
             (TRACES, "traces", self._counts[EXECUTIONS], trace_gap),
@@ -148,7 +155,9 @@ class Losses:
                     "the file is empty: its writer was killed, or has not flushed its buffer yet"
                 )
             elif gap and files.size(suffix) and not is_explained:
-                message = f"some {noun} are missing: dropped by a circular buffer, or never flushed"
+                message = f"some {noun} are missing: dropped by a circular buffer, never flushed, or cut off"
+            elif suffix == EXECUTIONS and self._endings.lacks_execution and not damage:
+                message = "a call left traces but no execution: it raised, or the file was cut off"
             else:
                 continue
             yield files.problem(suffix, message, 0, may_heal)

@@ -20,7 +20,7 @@ _KEEPS = {
     Mode.SHAPE: "only dtypes and shapes",
 }
 _BLIND = (Mode.NO_TENSOR, Mode.SHAPE)
-_NEVER_TRACED = {
+NEVER_TRACED = {
     *("Identity", "Enter", "Exit", "Merge", "Switch", "NextIteration", "LoopCond"),
     *("If", "StatelessIf", "While", "StatelessWhile", "PartitionedCall", "StatefulPartitionedCall"),
 }
@@ -68,7 +68,7 @@ def _explain_unrecorded(recorded: Array, mode: Mode, builder: PartBuilder) -> No
             reason = outside
         elif slot == NO_OUTPUT:
             reason = "The op has no outputs."
-        elif op_type in _NEVER_TRACED:
+        elif op_type in NEVER_TRACED:
             reason = f"TensorFlow never traces {op_type} ops; they only pass values on."
         elif op_type == "Placeholder":
             reason = "TensorFlow does not trace the arguments of a function."

@@ -70,7 +70,7 @@ class Assembler:
             builder.facts |= {"tensorflow": event.metadata.version, "run_id": event.metadata.run_id}
         self._stacks = Stacks(files, builder)
         self._functions = Functions(files, self._stacks, builder)
-        self.losses = Losses(files, self._stacks, self._functions)
+        self.losses = Losses(files, self._stacks, self._functions, builder.graph)
         self._sites = Interned[object]()
         # By a trace's template.
         self._tensors: list[int] = []

@@ -116,5 +116,5 @@ def _outermost(scopes: Array, functions: dict[int, Function]) -> Function | None
     """Not part of a loop, nor run by an input pipeline on its own threads."""
     counts = np.bincount(scopes)
     present = [functions[scope] for scope in np.flatnonzero(counts).tolist()]
-    called = [f for f in present if f.role is None and not f.name.startswith("Dataset_")]
+    called = [f for f in present if f.role is None and not f.is_pipeline]
     return min(called, key=lambda f: (f.depth, -counts[f.scope]), default=None)
