@@ -180,7 +180,7 @@ class Recorder:
         self._release_sigterm()
         self.drains.clear()
         if self._torch:
-            self._torch.start_afresh()
+            self._torch.after_fork()
 
     def _drain(self) -> None:
         for drain in self.drains.values():
@@ -229,7 +229,7 @@ class Recorder:
 def record(
     folder: str | os.PathLike[str], *, overwrite: bool = False, quiet: bool = False, **options: Any
 ) -> Iterator[Recorder]:
-    """Record PyTorch and TensorFlow on this thread, and whatever is given to `watch`.
+    """Record PyTorch and TensorFlow within the block, and whatever is given to `watch`.
 
     The options are the flags of `tfdbg-cli record`, as in `mode="full"` or `exclude_type=["mm"]`.
     Unless `quiet`, the verdict goes to standard error at the end. Under `tfdbg-cli record`, the

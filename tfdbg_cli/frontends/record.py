@@ -163,7 +163,7 @@ def _why_nothing(reports: Reports, program: str, code: int) -> str:
     if reports["failed"]:
         return reports["failed"][0]
     if reports["framework"]:
-        cause = "the program ran no PyTorch or TensorFlow op on the thread that imported it"
+        cause = "the program ran no PyTorch or TensorFlow op"
     elif reports["old"]:
         cause = f"the recorder needs Python 3.10 or newer, and the program ran {reports['old'][0]}"
     elif reports["python"]:

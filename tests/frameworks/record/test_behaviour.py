@@ -5,7 +5,6 @@ import gc
 import io
 import math
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -255,17 +254,3 @@ def test_nothing_is_left_attached(recorded):
     before = attachments()
     recorded(convolutions)
     assert attachments() == before
-
-
-@pytest.mark.parametrize(
-    ("work", "verdict"),
-    [(convolutions, "unknown"), (inference, "unknown"), (lambda: torch.ones(2) + 1, "healthy")],
-    ids=["training", "inference", "loading"],
-)
-def test_a_model_on_another_thread_is_not_called_healthy(recorded, cli, work, verdict):
-    def program():
-        torch.ones(1)
-        with ThreadPoolExecutor() as pool:
-            pool.submit(work).result()
-
-    assert cli(recorded(program).path, "--json", "check").json["verdict"] == verdict

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import gc
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -17,16 +16,15 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
-from torch.utils._python_dispatch import _get_current_dispatch_mode
 from torch.utils.data._utils import worker as loading
 
 from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
-from tfdbg_cli.capture.pytorch.callbacks import follow_callbacks
-from tfdbg_cli.capture.pytorch.modes import Onlooker, uncompiled, watching_new_threads
+from tfdbg_cli.capture.pytorch.modes import Onlooker, uncompiled
 from tfdbg_cli.capture.pytorch.runs import Run
 from tfdbg_cli.capture.pytorch.schemas import Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
+from tfdbg_cli.capture.pytorch.threads import Threads
 
 if TYPE_CHECKING:
     from tfdbg_cli.capture.recorder import Recorder
@@ -58,6 +56,8 @@ class _Mode(Onlooker):  # type: ignore[no-untyped-call]
         if not hooks.recorder.is_on or hooks.is_in_compiled_region:
             return func(*args, **kwargs)
         frame = sys._getframe().f_back
+        if self is not hooks.threads.recorded and not hooks.threads.claim_if_in_model(frame):
+            return func(*args, **kwargs)
         if types or _count_other_modes():
             return self._among_others(func, types, args, kwargs, frame)
         schema, runs = hooks.before(func, args, kwargs, frame)
@@ -89,13 +89,12 @@ class Hooks:
         self.recorder = recorder
         self.is_in_compiled_region = False
         self._schemas: dict[int, Schema] = {}  # By id, since hashing an op is slow.
-        self.start_afresh()
+        self._start()
         undo = recorder.undo
         undo.enter_context(register_optimizer_step_pre_hook(self._before_update))
         undo.enter_context(register_optimizer_step_post_hook(self._after_update))
         undo.enter_context(replacing(Optimizer, "__init__", self._noting_optimizers))
         undo.enter_context(replacing(torch.autograd, "_engine_run_backward", self._noting_roots))
-        undo.enter_context(watching_new_threads(self._report_thread))
         undo.enter_context(replacing(torch.UntypedStorage, "resize_", self._noting_frees))
         undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
         if recorder.options.eager:
@@ -103,14 +102,14 @@ class Hooks:
         if "torch._dynamo" in sys.modules:  # Making an optimizer imports it.
             for optimizer in (o for o in gc.get_objects() if issubclass(type(o), Optimizer)):
                 self._note_optimizer(optimizer, sys._getframe())
-        self._mode = _Mode(self)
-        self._mode.__enter__()  # type: ignore[no-untyped-call]
-        undo.callback(self._leave_mode)
-        follow_callbacks(self._mode, undo)
+        self.threads = Threads(lambda: _Mode(self), self._move_to, self._report_thread, undo)
 
-    def start_afresh(self) -> None:
-        self._thread = threading.get_ident()
-        self._stepping = Stepping(self.recorder)
+    def after_fork(self) -> None:
+        self.threads.after_fork()
+        self._start()
+
+    def _start(self) -> None:
+        self._stepping = Stepping(self.recorder, lambda: self.threads.claim())
         self._tracer = self._stepping.tracer
         self._missed_ops = False
         self.recorder.drains["torch"] = self._drain
@@ -224,8 +223,8 @@ class Hooks:
     def _noting_optimizers(self, original: Callable[..., None]) -> Callable[..., None]:
         def construct(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
             original(optimizer, *args, **kwargs)
-            with self._working() as is_on:
-                if is_on:
+            with self.recorder.shielded(), _outside_dispatch():
+                if self.recorder.is_on:
                     self._note_optimizer(optimizer, sys._getframe())
 
         return construct
@@ -299,21 +298,18 @@ class Hooks:
     @contextlib.contextmanager
     def _working(self) -> Iterator[bool]:
         """For work outside the dispatch mode. Gives whether there is anything to do."""
-        is_seen = threading.get_ident() == self._thread or torch._C._current_graph_task_id() >= 0
-        if not is_seen:
-            self._report_thread()
+        is_seen = torch._C._current_graph_task_id() >= 0 or self.threads.claim()
         with self.recorder.shielded(), _outside_dispatch():
             yield self.recorder.is_on and is_seen
+
+    def _move_to(self, thread: int) -> None:
+        self._tracer.places.move_to(thread)
 
     def _report_thread(self) -> None:
         with self.recorder.shielded():
             if self.recorder.is_on:
-                message = "a model also ran on a thread that is not recorded"
-                self.recorder.journal.notice(f"{message}; call tfdbg_cli.record on that thread")
-
-    def _leave_mode(self) -> None:
-        if _get_current_dispatch_mode() is self._mode:
-            self._mode.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+                message = "a model also ran on a second thread, and only one is recorded at a time"
+                self.recorder.journal.notice(message)
 
 
 @contextlib.contextmanager

@@ -125,7 +125,7 @@ class Names:
         while frame is not None:
             code = frame.f_code
             if code.co_argcount and code.co_varnames[0] == "self":
-                owner = _locals_of(frame).get("self")
+                owner = locals_of(frame).get("self")
                 if _is_built(owner) and any(part is holder for part in owner.modules()):  # type: ignore[union-attr]
                     holder = owner  # type: ignore[assignment]
             frame = frame.f_back
@@ -161,14 +161,14 @@ def _bindings(frame: FrameType | None) -> Iterator[tuple[str, Any]]:
     """The variables of the program's running functions, innermost first."""
     while frame is not None:
         if owner_of(frame.f_code.co_filename) != Owner.FRAMEWORK:
-            variables = _locals_of(frame)
+            variables = locals_of(frame)
             yield from variables.items()
             yield from list(getattr(variables.get("self"), "__dict__", {}).items())
             yield from list(frame.f_globals.items())
         frame = frame.f_back
 
 
-def _locals_of(frame: FrameType) -> dict[str, Any]:
+def locals_of(frame: FrameType) -> dict[str, Any]:
     snapshot = frame.f_locals
     variables = dict(snapshot)
     # Before Python 3.13 the frame keeps the snapshot, and with it tensors that the program frees.

@@ -98,6 +98,10 @@ class Places:
             self._updater, self._in_updater = innermost, {}
         return self._walk(innermost)
 
+    def move_to(self, thread: int) -> None:
+        """Forward ops run on this thread from now on."""
+        self._thread, self._next_node, self._last = thread, 0, None
+
     def end_update(self) -> None:
         self.optimizer = self._updater = None
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from torch.nn import Module
 
-from tfdbg_cli.capture.pytorch.names import parameters_of
+from tfdbg_cli.capture.pytorch.names import has_state, parameters_of
 from tfdbg_cli.capture.pytorch.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ _MOST_IDLE_SEARCHES = 4  # In one update.
 
 
 class Stepping:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, on_model: Callable[[], object]) -> None:
+        self._recorder, self._on_model = recorder, on_model
         self.tracer = Tracer(recorder.journal, self._on_call)
         self.tracer.find_new_state = self._find_new_state
         self._idle_searches = self._state_size = 0
@@ -92,6 +93,8 @@ class Stepping:
 
     def _on_call(self, module: Module, path: str) -> None:
         recorder = self._recorder
+        if has_state(module):
+            self._on_model()
         if self.has_updated or recorder.is_manual:
             return
         held = {id(p) for optimizer in self.optimizers for p in parameters_of(optimizer)}
