@@ -9,15 +9,14 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, fields
 
 from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.store.budget import DEFAULT_BUDGET, parse_budget
 from tfdbg_cli.store.recording import FILE_NAME, MEASURES
 
-LEAST_BUDGET = 100_000
 FILTERS = (
     *("include", "include_type", "include_module"),
     *("exclude", "exclude_type", "exclude_module"),
 )
 
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(?:([kmgt])(i)?)?b?", re.IGNORECASE)
 _SPAN = re.compile(r"(\d{1,18})|(\d{0,18}):(\d{0,18})")
 _TENSORFLOW_FILES = "tfdbg_events."
 _SESSION_FILES = "_tfdbg_"
@@ -38,7 +37,7 @@ class Options:
     steps: str | None = None
     every: int = 1
     scalars: bool = True
-    budget: int | str = "2GB"
+    budget: int | str = DEFAULT_BUDGET
     stop_on_fault: bool = False
     eager: bool = False
     sync: bool = False
@@ -48,8 +47,7 @@ class Options:
             raise UserError(f"no mode is named {self.mode}; choose from {', '.join(MEASURES)}")
         if self.every < 1:
             raise UserError("--every must be at least 1")
-        if self.budget_bytes < LEAST_BUDGET:
-            raise UserError(f"--budget must be at least {LEAST_BUDGET // 1000}kB")
+        parse_budget(self.budget)
         for name in FILTERS:
             self.patterns(name)
         self.span("ops")
@@ -57,11 +55,7 @@ class Options:
 
     @property
     def budget_bytes(self) -> int:
-        match = _SIZE.fullmatch(str(self.budget))
-        if not match:
-            raise UserError(f"--budget: {self.budget!r} is not a size, such as 500MB or 2GB")
-        power = " kmgt".index((match[2] or " ").lower())
-        return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+        return parse_budget(self.budget)
 
     def patterns(self, name: str) -> list[re.Pattern[str]]:
         given = getattr(self, name)

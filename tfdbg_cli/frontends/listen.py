@@ -17,7 +17,6 @@ from typing import Any, NoReturn
 
 import click
 
-from tfdbg_cli.capture.options import Options
 from tfdbg_cli.commands.arguments import Regex
 from tfdbg_cli.commands.result import FINE
 from tfdbg_cli.commands.session import POLL_SECONDS, Session
@@ -29,6 +28,7 @@ from tfdbg_cli.live.server import Server
 from tfdbg_cli.live.writer import DumpWriter
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import printable
+from tfdbg_cli.store.budget import DEFAULT_BUDGET, parse_budget
 
 _REPORT_SECONDS = 5
 
@@ -47,7 +47,9 @@ _REPORT_SECONDS = 5
     "--watch", type=Regex(), multiple=True, help="Ask for these gated tensors; . is all of them."
 )
 @click.option("--break", "pause_at", type=Regex(), multiple=True, help="Pause the job at these.")
-@click.option("--budget", default="2GB", metavar="SIZE", help="Store at most this; 2GB by default.")
+@click.option(
+    "--budget", default=DEFAULT_BUDGET, metavar="SIZE", help="Store at most this; 2GB by default."
+)
 @click.option("--overwrite", is_flag=True, help="Replace a dump that `listen` wrote before.")
 def options(**options: Any) -> None:
     """Store what a TensorFlow Session sends to a grpc:// debug URL.
@@ -82,7 +84,7 @@ def _listen(
         raise UserError("--break needs a way to `continue`: a terminal, --ui readline or --batch")
     if not output:
         raise UserError("the path of the dump is empty")
-    most_bytes = Options(budget=budget).budget_bytes
+    most_bytes = parse_budget(budget)
     server = Server(host, port)
     writer = DumpWriter(os.path.expanduser(output), most_bytes, overwrite=overwrite)
     session = Session(output, cache=False, jobs=launch.jobs, follow=True)
