@@ -177,6 +177,26 @@ def eager_dataset(dump):
                 train_step(layers, x)
 
 
+@program
+def layers_with_a_memory(dump):
+    with dumping(dump, "CURT_HEALTH"):
+        (memory,) = new_layers(1)
+        for x in batches(3):
+            x = tf.constant(x)
+            for _ in range(4):
+                x = tf.tanh(tf.square(x) @ memory)
+                memory.assign(tf.matmul(x, x, transpose_a=True))
+            tf.exp(x)
+
+
+@program
+def simulation(dump):
+    with dumping(dump, "CURT_HEALTH"):
+        x, (latest,) = tf.eye(3), new_layers(1)
+        for _ in range(5):
+            latest.assign(x := tf.exp(-x))
+
+
 def keras_model():
     dense = partial(tf.keras.layers.Dense, 3, "tanh")
     return tf.keras.Sequential([tf.keras.Input([3]), dense(), dense(), dense()])

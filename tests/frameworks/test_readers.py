@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -12,7 +13,8 @@ from tests.corpus.archive import PROJECT
 from tests.frameworks.samples import FIRST_NAN, large_arrays
 from tests.readers import test_v1, test_v2
 from tests.readers.helpers import flip, only, records_in
-from tfdbg_cli import open_dump
+from tfdbg_cli import Row, open_dump
+from tfdbg_cli.analysis.dataflow import input_rows
 
 
 @pytest.fixture
@@ -116,6 +118,8 @@ STEPS = {
     "one_training_step": [0],
     "eager_inference": list(range(5)),
     "eager_dataset": list(range(8)),
+    "layers_with_a_memory": list(range(3)),
+    "simulation": list(range(5)),
     "keras_own_loop": list(range(4)),
     # Two epochs, each of three batches and two more for validation.
     "keras_fit": list(range(10)),
@@ -130,3 +134,12 @@ def test_steps_are_the_turns_of_the_main_loop(dumps, name):
     assert [row.step for row in losses] == STEPS[name]
     assert dump.step_count == STEPS[name][-1] + 1
     assert len({row.name for row in losses}) == 1
+
+
+def test_an_eager_keras_op_keeps_its_role_though_setup_ran_on_its_line(dumps):
+    (part,) = open_dump(dumps / "keras_own_loop").parts
+    operands = defaultdict(set)
+    for row in (Row(part, index) for index in range(len(part.table))):
+        if row.op_type == "AssignVariableOp":
+            operands[row.name].add(tuple(operand.name for operand in input_rows(row)))
+    assert max(map(len, operands.values())) == 1

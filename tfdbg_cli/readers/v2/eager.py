@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.model.statistics import Columns
-from tfdbg_cli.model.table import UNKNOWN, Stored, occurrences, scatter
+from tfdbg_cli.model.table import UNKNOWN, Stored, narrowed, occurrences, scatter
 from tfdbg_cli.readers.tensorflow.tensors import DTYPES
 from tfdbg_cli.readers.v2.events import Events
 from tfdbg_cli.readers.v2.functions import Function, Functions
@@ -28,9 +29,14 @@ _USES_HANDLE = re.compile(
     r".*VariableOp|Resource.*|TensorList(?!From|Reserve|Scatter|Split).*|Optional(Has|Get)Value"
     r"|IteratorGetNext.*|MakeIterator"
 )
-_USES_VARIABLE = re.compile(r".*VariableOp|Resource.*")
-_MAKES_HANDLE = re.compile(r"VarHandleOp|.*Iterator(V\d)?|.*Dataset(V\d)?")
-_MARKS_A_STEP = re.compile(r"Assign.*|Resource(Apply|Sparse|Scatter).*|.*Grad|IteratorGetNext.*")
+
+
+class Inputs(NamedTuple):
+    """Those of all executions, end to end."""
+
+    owners: Array
+    ids: Array
+    rows: Array  # The row that made each, or -1 if it came from outside.
 
 
 class Executions:
@@ -45,13 +51,14 @@ class Executions:
         self._types = [str(template.type) for template in self._templates]
         self._stacks = [stacks.number(t.location) for t in self._templates]
         self._own_frames = [stacks.own_frames(stack) for stack in self._stacks]
+        self._roles = [stacks.role(stack) for stack in self._stacks]
         self._inner_frames = [stacks.inner_frames(stack) for stack in self._stacks]
         self.callees = [self._callee(template) for template in range(len(self._templates))]
         self.templates = self._column(events.records, "template")
         self.times = events.records.get("time", np.empty(0))
-        self.is_call = self._is(_CALL)
+        self.is_call = self.are(_CALL)
 
-        self._input_owners, self._input_ids = self._ids(events.inputs)
+        input_owners, input_ids = self._ids(events.inputs)
         output_owners, output_ids = self._ids(events.outputs)
         self._output_counts = np.bincount(output_owners, minlength=len(self))
         # An op without outputs still gets a row, since it may write to a variable.
@@ -61,7 +68,7 @@ class Executions:
         self._row_has_output = self._output_counts[self.row_owners] > 0
         self._row_ids = np.full(len(self.row_owners), UNKNOWN)
         self._row_ids[self._row_has_output] = output_ids
-        self._input_rows = self._producers()
+        self.inputs = Inputs(input_owners, input_ids, self._producers(input_owners, input_ids))
 
     def __len__(self) -> int:
         return len(self.templates)
@@ -96,31 +103,6 @@ class Executions:
     def first_frame_ids(self) -> set[str]:
         return set(frame_ids(self._templates[self.templates[0]].location)) if len(self) else set()
 
-    def is_inner_loop(self, turns: Array) -> bool:
-        """Whether the turns are those of a loop over variables or layers, within one step."""
-        return self._changes_variables(turns) or self._only_hands_on(turns)
-
-    def _changes_variables(self, turns: Array) -> bool:
-        """Every step works on the same variables. An optimizer's own loop takes one at a time."""
-        is_first = np.diff(self._input_owners, prepend=-1) > 0
-        used = is_first & (self._is(_USES_VARIABLE) & (turns >= 0))[self._input_owners]
-        count = int(turns.max(initial=0)) + 1
-        uses = np.unique(self._input_ids[used] * count + turns[self._input_owners[used]])
-        variables, visits = np.unique(uses // count, return_counts=True)
-        visits = visits[np.isin(variables, uses[uses % count > 0] // count)]  # Not only in setup.
-        return 2 * int(np.count_nonzero(2 * visits <= count)) > len(visits)
-
-    def _only_hands_on(self, turns: Array) -> bool:
-        """Layers hand a tensor on from turn to turn, and neither load nor learn."""
-        half = (int(turns.max(initial=0)) + 1) / 2
-        if len(set(turns[self._is(_MARKS_A_STEP) & (turns >= 0)].tolist())) >= half:
-            return False
-        made = self._input_rows >= 0
-        producers, consumers = self.row_owners[self._input_rows[made]], self._input_owners[made]
-        hands_on = (turns[consumers] == turns[producers] + 1) & (turns[producers] >= 0)
-        hands_on &= ~self._is(_MAKES_HANDLE)[producers]
-        return len(set(turns[consumers[hands_on]].tolist())) >= half
-
     def rows(
         self, steps: Array, places: Array, graph: GraphBuilder, history: History
     ) -> tuple[Columns, Array, Array]:
@@ -151,7 +133,7 @@ class Executions:
         self._enter_values(columns)
 
         targets, input_tensors = self._edges(graph, scope, history)
-        counts = np.bincount(self._input_owners, minlength=len(self))
+        counts = np.bincount(self.inputs.owners, minlength=len(self))
         starts = np.cumsum(counts) - counts
         for op, run in first_runs.items():
             graph.inputs[op] = input_tensors[starts[run] : starts[run] + counts[run]].tolist()
@@ -177,7 +159,7 @@ class Executions:
         paths, sites = Interned[tuple[Frame, ...]](), Interned[object]()
         path = self._by_execution([paths[frames] for frames in self._own_frames])
         lines, variants = [frames[-1:] for frames in self._own_frames], Interned[object]()
-        site = self._sites(sites, lines)
+        site = self._sites(sites, list(zip(lines, self._roles, strict=True)))
         variant = self._by_execution([variants[k] for k in zip(self._types, lines, strict=True)])
         visit = np.cumsum(
             np.concatenate([[0], (path[1:] != path[:-1]) | (steps[1:] != steps[:-1])])
@@ -236,29 +218,26 @@ class Executions:
         named = [f for f in self._functions.by_id.values() if call and f.name == call["name"]]
         return named[0] if len(named) == 1 else None
 
-    def _producers(self) -> Array:
-        """For each input, the row that made it, or -1 if it came from outside."""
+    def _producers(self, owners: Array, ids: Array) -> Array:
         if not len(self._row_ids):
             return np.empty(0, np.int64)
         order = np.argsort(self._row_ids, kind="stable")
-        rows = order[np.searchsorted(self._row_ids[order], self._input_ids) % len(order)]
-        found = (self._row_ids[rows] == self._input_ids) & (
-            self.row_owners[rows] < self._input_owners
-        )
-        return np.where(found, rows, UNKNOWN)
+        rows = order[np.searchsorted(self._row_ids[order], ids) % len(order)]
+        is_found = (self._row_ids[rows] == ids) & (self.row_owners[rows] < owners)
+        return np.where(is_found, rows, UNKNOWN)
 
     def _edges(self, graph: GraphBuilder, scope: int, history: History) -> tuple[Array, Array]:
         """For each input, its target and its tensor.
 
         Each tensor from outside becomes one Placeholder, numbered by its first use.
         """
-        targets, tensors = history.producers(self._input_ids)
-        is_near = (targets < 0) & (self._input_rows >= 0)
-        rows = self._input_rows[is_near]
+        targets, tensors = history.producers(self.inputs.ids)
+        is_near = (targets < 0) & (self.inputs.rows >= 0)
+        rows = self.inputs.rows[is_near]
         targets[is_near], tensors[is_near] = self._places[rows], self._tensors[rows]
         is_outside, known = targets < 0, history.outsiders
         ids, firsts, codes = np.unique(
-            self._input_ids[is_outside], return_index=True, return_inverse=True
+            self.inputs.ids[is_outside], return_index=True, return_inverse=True
         )
         new = [id for id in ids[np.argsort(firsts)].tolist() if id not in known]
         names = [f"additional_input_{len(known) + number}" for number in range(len(new))]
@@ -278,8 +257,8 @@ class Executions:
         counts = np.bincount(owners, minlength=len(self))
         uneven = np.flatnonzero((counts > 0) & (counts < self._output_counts))
         if len(uneven):
-            firsts = np.searchsorted(self._input_owners, np.flatnonzero(self._is(_USES_HANDLE)))
-            handles = set(self._input_ids[firsts[firsts < len(self._input_ids)]].tolist())
+            firsts = np.searchsorted(self.inputs.owners, np.flatnonzero(self.are(_USES_HANDLE)))
+            handles = set(self.inputs.ids[firsts[firsts < len(self.inputs.ids)]].tolist())
             for run, start in zip(
                 uneven.tolist(), np.searchsorted(owners, uneven).tolist(), strict=True
             ):
@@ -320,7 +299,8 @@ class Executions:
         records = self._column(self._events.records, "record")
         return np.searchsorted(records, self._column(table, "record")), self._column(table, "id")
 
-    def _is(self, pattern: re.Pattern[str]) -> Array:
+    def are(self, pattern: re.Pattern[str]) -> Array:
+        """Which executions have a type that matches."""
         return self._by_execution([bool(pattern.fullmatch(op_type)) for op_type in self._types]) > 0
 
     def _by_execution(self, by_template: list[int] | list[bool]) -> Array:
@@ -333,7 +313,7 @@ class Executions:
 
 def _arrival_order(sites: Array, paths: Array, steps: Array) -> Array:
     """Numbers the call paths that reach each site, in each step, as they first arrive."""
-    _, routes = np.unique(sites * (int(paths.max()) + 1) + paths, return_inverse=True)
+    _, routes = np.unique(narrowed(sites * (int(paths.max()) + 1) + paths), return_inverse=True)
     _, firsts, codes = np.unique(
         steps.astype(np.int64) * (int(routes.max()) + 1) + routes,
         return_index=True,

@@ -78,7 +78,7 @@ class Losses:
                 if 0 < time < start and id not in first
             }
             # A buffer drops the oldest traces, so it has dropped none if the first call is whole.
-            callees = [executions.callees[template] for template in executions.templates[calls[:2]]]
+            callees = [executions.callee(call) for call in calls[:2]]
             scopes = [callee.scope for callee in callees if callee]
             is_repeated = len(scopes) == 2 and scopes[0] == scopes[1]
             self._starts_whole = is_repeated and lengths[0] == lengths[1] > 0
@@ -155,7 +155,8 @@ class Losses:
                     "the file is empty: its writer was killed, or has not flushed its buffer yet"
                 )
             elif gap and files.size(suffix) and not is_explained:
-                message = f"some {noun} are missing: dropped by a circular buffer, never flushed, or cut off"
+                message = f"some {noun} are missing: dropped by a circular buffer, "
+                message += "never flushed, or cut off"
             elif suffix == EXECUTIONS and self._endings.lacks_execution and not damage:
                 message = "a call left traces but no execution: it raised, or the file was cut off"
             else:

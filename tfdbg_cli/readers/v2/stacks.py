@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import re
 
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.errors import DamageError
@@ -15,6 +16,7 @@ from tfdbg_cli.readers.v2.files import FileSet
 from tfdbg_cli.store.ranges import read_bytes
 
 _SOURCE_FILE, _PATH = 4, 1
+_TENSORFLOW = re.compile(r"(^|[/\\])tensorflow[/\\]python[/\\]")
 
 
 class Stacks:
@@ -57,6 +59,16 @@ class Stacks:
     def inner_frames(self, stack: int) -> tuple[int, ...]:
         """From the user's own line inwards: what tells apart the ops of one `model.fit`."""
         return self._inner[stack]
+
+    def role(self, stack: int) -> tuple[int, ...]:
+        """Those inner frames that are a library's, such as Keras. They say what the op is for.
+
+        TensorFlow's own say only how it was dispatched, which may differ from step to step.
+        """
+        inner = self._inner[stack]
+        return tuple(
+            [frame for frame in inner[1:] if not _TENSORFLOW.search(self._listed[frame].file)]
+        )
 
     def unused_frames(self) -> dict[str, float]:
         """Those on no stack so far. Each was written for some record, at the time given."""

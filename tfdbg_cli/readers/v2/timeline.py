@@ -10,6 +10,7 @@ from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.readers.v2.eager import Executions
 from tfdbg_cli.readers.v2.functions import Function
+from tfdbg_cli.readers.v2.inner_loops import is_inner_loop
 from tfdbg_cli.readers.v2.steps import Rhythm, find_rhythm
 
 
@@ -48,7 +49,7 @@ def build_timeline(
     traced = np.zeros(len(sites), np.int64)
     traced[is_call] = np.diff(ends[is_call], prepend=0)
     rhythm = rhythm or find_rhythm(
-        sites, traced, lambda turns: executions.is_inner_loop(turns[is_recorded])
+        sites, traced, lambda turns: is_inner_loop(executions, turns[is_recorded])
     )
     steps = np.maximum(rhythm.turns(sites), 0) if rhythm else np.zeros(len(sites), np.int32)
     last = steps[-1] if len(steps) else rhythm.first_step if rhythm else 0
@@ -75,7 +76,7 @@ def _unrecorded_calls(
     """
     calls = np.flatnonzero(executions.is_call)
     bounds = [0, *ends[calls].tolist(), len(traces.tensors)]
-    callees = [executions.callees[template] for template in executions.templates[calls].tolist()]
+    callees = [executions.callee(call) for call in calls.tolist()]
     found = []
     for number in _suspect_stretches(bounds, callees):
         start, stop = bounds[number : number + 2]
