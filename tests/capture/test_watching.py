@@ -186,3 +186,20 @@ def test_a_full_disk_costs_only_the_steps_after_it(tmp_path, monkeypatch, capsys
     assert 0 < dump.step_count < 200
     assert f"stopped in step {dump.step_count + 1}" in complaint
     assert cli(tmp_path, "check").code == 3
+
+
+def test_a_changed_byte_in_a_value_is_reported_and_costs_only_that_value(tmp_path, cli):
+    run(tmp_path, lambda step: GRID + step, 2, mode="full")
+    (path,) = tmp_path.glob("*.values")
+    content = bytearray(path.read_bytes())
+    content[GRID.nbytes + 5] ^= 1
+    path.write_bytes(content)
+    assert cli(tmp_path, "--json", "pt", "x", "--step", "0").json["values"] == GRID.tolist()
+    refusal = cli(tmp_path, "pt", "x", "--step", "1")
+    assert refusal.code == 2
+    assert f"the value at byte {GRID.nbytes} fails its checksum" in refusal.err
+
+
+def test_pt_gives_a_scalar_from_its_statistics(tmp_path, cli):
+    run(tmp_path, lambda _: np.float32(0.75), 1)
+    assert cli(tmp_path, "pt", "x").out.endswith("as its statistics give it: 0.75\n")

@@ -33,6 +33,7 @@ _MOST_PATTERNS = 4096
 _MOST_FAULTS = 3  # Those after the first are mostly its consequences.
 _MOST_BIRTHS_PER_SITE = 4  # In one step.
 _MOST_EVIDENCE_BYTES = 512_000_000
+_LARGEST_CHECKED_BYTES = 1 << 24  # Of a value. A checksum makes a reader read all of it.
 _BAD, _NO_ROLE = int(Health.BAD), int(Role.NONE)
 
 
@@ -86,6 +87,7 @@ class Journal:
         self._writer: Writer | None = None
         self._packer = struct.Struct("<" + "".join(row_fields(options.mode).values()))
         self._values: list[tuple[int, int, int]] = []
+        self._checksums: list[int] = []  # Of each of the values.
         self._held: dict[int, tuple[Row, Array]] = {}
         self._births = Counter[Hashable]()
         self._is_awaited = False
@@ -154,6 +156,8 @@ class Journal:
         if offset is not None:
             row.has_value = True
             self._values.append((row.serial, offset, data.nbytes))
+            is_checked = data.nbytes <= _LARGEST_CHECKED_BYTES
+            self._checksums.append(zlib.crc32(data.data) if is_checked else UNKNOWN)
 
     def wants_evidence(self, op: Op, size: int) -> bool:
         """Whether to keep `size` bytes of operands and results of an op that made NaN or Inf."""
@@ -230,6 +234,7 @@ class Journal:
         }
         if self._values:
             entries["values"], self._values = np.array(self._values, "<i8"), []
+            entries["checksums"], self._checksums = np.array(self._checksums, "<i8"), []
         if numbered := [serial for serial in self.sequences if serial <= rows[-1].serial]:
             pairs = [(serial, self.sequences.pop(serial)) for serial in numbered]
             entries["sequences"] = np.array(pairs, "<i8")

@@ -124,6 +124,9 @@ class Held(Result):
             f"  {name}: {phrases.number_text(n)}" for name, n in figures.items() if n is not None
         ]
         text.extend(text_of([*known, *self.details, "  health: " + health_of(row), ""]))
+        if summary.size == 1 and summary.min is not None and summary.min == summary.max:
+            text.append(f"Its one element, as its statistics give it: {summary.min}")
+            return text
         if summary.zero is not None or summary.min is not None or summary.max is not None:
             text.append("Numeric summary:")
             text.extend(summary_lines(summary, None))

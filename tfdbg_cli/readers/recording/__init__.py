@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from tfdbg_cli.model.dtypes import numpy_dtype
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.part import Location, Part
@@ -16,6 +20,7 @@ from tfdbg_cli.model.workers import Workers
 from tfdbg_cli.readers.format import File, Folder, Format, Origin, Scanner
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.listing import file_at
+from tfdbg_cli.store.ranges import read_array
 from tfdbg_cli.store.recording import FILE_NAME
 
 
@@ -37,7 +42,11 @@ class Recordings(Format):
         return GrowingRecording()
 
     def decode(self, path: str, location: Location) -> TensorView:
-        raise AssertionError("a recording's values are all raw")
+        """A value with a checksum, which is its `piece`. The others are raw."""
+        data = read_array(path, location.offset, location.length, np.dtype(np.uint8))
+        if zlib.crc32(data.data) != location.piece:
+            raise DamageError(f"{path}: the value at byte {location.offset} fails its checksum")
+        return TensorView.of(data.view(numpy_dtype(location.dtype)).reshape(location.shape))
 
     def text(self, path: str, offset: int, length: int) -> list[str]:
         text = Block(path, offset, file_at(path).size).get("text")

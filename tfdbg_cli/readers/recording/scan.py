@@ -135,7 +135,7 @@ def _place_values(
     for segment, values in segments.values:
         by_segment.setdefault(segment, []).append(values)
     for segment, pieces in by_segment.items():
-        serials, offsets, lengths = np.concatenate(pieces).T
+        serials, offsets, lengths, checksums = np.concatenate(pieces).T
         rows, is_found = _rows_with(serials, columns["serial"])
         file = files.get((segment, VALUES))
         if file is None:
@@ -151,6 +151,7 @@ def _place_values(
             problems.append(Problem(file.name, file.size, message, loses_tensors=False))
         chosen = is_found & is_whole
         place = {"offset": offsets[chosen], "length": lengths[chosen], "bytes": lengths[chosen]}
+        place["piece"] = checksums[chosen]
         facts = {"file": builder.files[file.name], "stored": Stored.VALUE, "reason": UNKNOWN}
         place |= {name: np.array(fact) for name, fact in facts.items()}
         scatter(place, rows[chosen], columns, count_of(columns))

@@ -12,7 +12,7 @@ from tfdbg_cli.model.dtypes import Array, numpy_dtype
 from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.statistics import BAD_COUNTS, Columns
-from tfdbg_cli.model.table import UNKNOWN, Role, narrowed
+from tfdbg_cli.model.table import RAW, UNKNOWN, Role, narrowed
 from tfdbg_cli.readers.limits import MOST_ELEMENTS, checked_size
 from tfdbg_cli.readers.recording.ledger import Ledger
 from tfdbg_cli.store.blocks import Block
@@ -31,7 +31,7 @@ class Segments:
         self._builder, self._ledger = builder, ledger
         self.chunks: list[Columns] = []
         self.edges: list[Columns] = []  # The serial and the tensor of each input.
-        self.values: list[tuple[int, Array]] = []  # By segment: serials, offsets and lengths.
+        self.values: list[tuple[int, Array]] = []  # By segment: serial, offset, length, checksum.
         self.patterns: set[int] = set()
         self.arguments: list[dict[str, Any]] = []
         self.mode: str | None = None
@@ -57,7 +57,9 @@ class Segments:
         if "sequences" in block:
             self._sequences.append(block["sequences"].astype(np.int64).reshape(-1, 2))
         if "values" in block:
-            self.values.append((segment, block["values"].astype(np.int64).reshape(-1, 3)))
+            places = block["values"].astype(np.int64).reshape(-1, 3)
+            checksums = np.broadcast_to(block.get("checksums", RAW), len(places))
+            self.values.append((segment, np.column_stack([places, checksums.astype(np.int64)])))
         self.patterns.add(about["pattern"])
         self.mode, self._step, self._next_serial = mode, step, serial + len(rows)
         self._blocks.append((rows.data, edges, kinds, arguments, step, serial))
