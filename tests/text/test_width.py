@@ -2,6 +2,7 @@
 
 import pytest
 
+from tfdbg_cli.text.captions import flowed
 from tfdbg_cli.text.table import Table
 from tfdbg_cli.text.width import shortened, width_of
 
@@ -18,6 +19,10 @@ def test_a_table_pads_by_columns_and_not_by_characters():
     assert table.slice(1, table.num_lines()).lines == [
         f"{text}{' ' * (4 - columns)}  |" for text, columns in WIDTHS.items()
     ]
+
+
+def test_lines_are_filled_by_columns():
+    assert [line.text for line in flowed(["损失", "损失", "a"], 8)] == ["损失", "损失 a"]
 
 
 def test_a_wide_character_is_never_cut_in_half():

@@ -24,6 +24,7 @@ from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Lazy, Stack
 from tfdbg_cli.text.rich import RichLine, RichTextLines
 from tfdbg_cli.text.sparkline import sparkline
+from tfdbg_cli.text.width import width_of
 
 # The first of these groups that the dump holds makes the columns.
 _COLUMNS = (("min", "max", "mean", "std"), ("norm", "max_abs"), ("negative", "zero", "positive"))
@@ -150,10 +151,10 @@ class History(Result):
         series = self._series if len(series) <= _MOST_PLOTS else series[:_MOST_PLOTS]
         labels = [f"{self._series_name(own)} {field or 'health'}".lstrip() for own in series]
         for own, label in zip(series, labels, strict=True):
-            label = label.ljust(max(map(len, labels)) + 2)
+            label += " " * (max(map(width_of, labels)) + 2 - width_of(label))
             drawn = values[own][np.isfinite(values[own])]
             span = f"  {drawn.min():.4g} to {drawn.max():.4g}" if field and len(drawn) else ""
-            room = max(width - len(label) - len(span) - 1, _NARROWEST_PLOT)
+            room = max(width - width_of(label) - len(span) - 1, _NARROWEST_PLOT)
             yield RichLine(label, "dim") + sparkline(values[own], room) + span
         if omitted := len(self._series) - len(series):
             yield RichLine(f"and {omitted:,} more; --run, --rank or a slot picks one", "dim")

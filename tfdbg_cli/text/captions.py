@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tfdbg_cli.text.rich import Line, RichLine
+from tfdbg_cli.text.width import width_of
 
 MARGIN = 11
 _NARROWEST = 40
@@ -14,7 +15,7 @@ def flowed(pieces: Iterable[Line], width: int, gap: str = " ") -> list[RichLine]
     """As many to a line as fit. No piece is cut, so that a name or a flag can be pasted back."""
     lines: list[RichLine] = []
     for piece in filter(len, pieces):
-        if lines and len(lines[-1]) + len(gap) + len(piece) <= width:
+        if lines and width_of(lines[-1]) + len(gap) + width_of(piece) <= width:
             lines[-1] += gap + piece
         else:
             lines.append(RichLine() + piece)

@@ -26,6 +26,8 @@ def cells_of(text: str) -> str | list[str]:
 
 @lru_cache(4096)
 def _columns(character: str) -> int:
+    if character <= "·" or "─" <= character <= "▟":  # Our plots are spared the slow import.
+        return 1
     from wcwidth import wcwidth
 
     return int(wcwidth(character))
