@@ -9,6 +9,7 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.names import typeable
 from tfdbg_cli.readers.tensorflow.merging import Column, columns_of
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tensorflow.tensors import decode, dtype_name, spec_of
@@ -142,6 +143,11 @@ def split_tensor_name(name: str) -> tuple[str, int]:
 def attributes_of(node: Message) -> dict[str, str]:
     attributes = (parse("Attribute", data) for data in node.attributes)
     return dict(sorted((attribute.name, _show(attribute.value)) for attribute in attributes))
+
+
+def attributes_in(graph: Message, op_name: str) -> dict[str, str]:
+    """Those of one node of a GraphDef, which goes by its name in the model."""
+    return next((attributes_of(n) for n in graph.nodes if typeable(n.name) == op_name), {})
 
 
 def _show(value: Message) -> str:

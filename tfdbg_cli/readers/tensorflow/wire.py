@@ -6,7 +6,7 @@ fields out first leaves it a small message, and leaves us the place of each valu
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -113,6 +113,16 @@ def fields(data: Sliceable, start: int, stop: int) -> Iterator[Field]:
             raise DamageError(f"a field of {length:,} bytes is cut short")
         yield Field(tag >> 3, start, start + used, end)
         start = end
+
+
+def locate(data: Sliceable, path: Sequence[int]) -> Field | None:
+    """The first field with these numbers, from the outermost message inwards."""
+    found: Field | None = Field(0, 0, 0, len(data))
+    for number in path:
+        if found is not None:
+            inner = fields(data, found.start, found.stop)
+            found = next((field for field in inner if field.number == number), None)
+    return found
 
 
 def carve(data: Sliceable, plan: Plan) -> Carving:

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfdbg_cli.model.errors import DamageError
-from tfdbg_cli.model.names import typeable
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.readers.tensorflow.graphs import attributes_of, split_tensor_name
+from tfdbg_cli.readers.tensorflow.graphs import attributes_in, split_tensor_name
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
 from tfdbg_cli.readers.tracer import PROTO_REPORT
 from tfdbg_cli.readers.tracer.lines import lines_of
@@ -154,5 +153,4 @@ def attributes(part: Part, op: int) -> dict[str, str]:
     """Only the protocol buffer has them."""
     if (file := part.entries[REPORT_FILE]) is None:
         return {}
-    nodes, name = _proto(part.backing.path(file)).graph.nodes, part.graph.op_names[op]
-    return next((attributes_of(node) for node in nodes if typeable(node.name) == name), {})
+    return attributes_in(_proto(part.backing.path(file)).graph, part.graph.op_names[op])

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.errors import DamageError
-from tfdbg_cli.model.names import typeable, unqualified
+from tfdbg_cli.model.names import unqualified
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.readers.format import File, Origin
@@ -21,15 +21,16 @@ from tfdbg_cli.readers.tensorflow.graphs import (
     Edge,
     Partition,
     Wiring,
+    attributes_in,
     attributes_of,
     read_partition,
 )
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import fields
+from tfdbg_cli.readers.tensorflow.wire import locate
 from tfdbg_cli.readers.v1.runs import Run, device_name
 from tfdbg_cli.readers.v1.sidecars import Sidecars
 from tfdbg_cli.store.listing import file_at
-from tfdbg_cli.store.ranges import FileBytes, read_bytes
+from tfdbg_cli.store.ranges import FileBytes
 
 GRAPH_FILES = "graph files"  # The entry that gives each scope's file, for `ni -a`.
 _PARTITIONS_KEPT = 32
@@ -161,10 +162,10 @@ def _partition(path: str, file: File) -> Partition:
 
 def _graph_def(path: str, size: int) -> bytes:
     """Parsing the Event around it would copy it twice more."""
-    for number, _, start, stop in fields(FileBytes(path, 0, size), 0, size):
-        if number == _GRAPH_DEF and start < stop:
-            return read_bytes(path, start, stop - start)
-    raise DamageError("the file holds no graph")
+    found = locate(data := FileBytes(path, 0, size), [_GRAPH_DEF])
+    if found is None or found.start == found.stop:
+        raise DamageError("the file holds no graph")
+    return data[found.start : found.stop]
 
 
 def attributes(part: Part, op: int) -> dict[str, str]:
@@ -172,5 +173,4 @@ def attributes(part: Part, op: int) -> dict[str, str]:
     if file is None:
         return {}
     path, name = part.backing.path(file), unqualified(part.graph.op_names[op])
-    nodes = parse("GraphDef", _graph_def(path, file_at(path).size)).nodes
-    return next((attributes_of(node) for node in nodes if typeable(node.name) == name), {})
+    return attributes_in(parse("GraphDef", _graph_def(path, file_at(path).size)), name)

@@ -7,7 +7,7 @@ from tfdbg_cli.model.errors import DamageError
 from tfdbg_cli.model.table import RAW, Stored
 from tfdbg_cli.readers.tensorflow import tensors
 from tfdbg_cli.readers.tensorflow.schema import parse
-from tfdbg_cli.readers.tensorflow.wire import carve, fields, read_varint
+from tfdbg_cli.readers.tensorflow.wire import carve, fields, locate, read_varint
 from tfdbg_cli.readers.v1.summaries import Record
 from tfdbg_cli.readers.v1.tensor_files import ELEMENT
 from tfdbg_cli.store.ranges import FileBytes
@@ -18,12 +18,10 @@ _ELEMENTS = 3  # Variant.tensors
 
 def element_records(path: str, size: int, builder: PartBuilder) -> list[Record]:
     """A row for each element. No value is read."""
-    data, start, stop = FileBytes(path, 0, size), 0, size
-    for number in _WAY_TO_CONTENT:
-        inner = next((f for f in fields(data, start, stop) if f.number == number), None)
-        if inner is None:
-            raise DamageError("the file holds no list")
-        start, stop = inner.start, inner.stop
+    data = FileBytes(path, 0, size)
+    if (content := locate(data, _WAY_TO_CONTENT)) is None:
+        raise DamageError("the file holds no list")
+    _, _, start, stop = content
     start += read_varint(data[start : start + 10])[1]  # The variant follows its length.
     elements = (field for field in fields(data, start, stop) if field.number == _ELEMENTS)
     return [_record(path, field.start, field.stop - field.start, builder) for field in elements]
