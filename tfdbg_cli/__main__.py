@@ -33,6 +33,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    _keep_freed_memory()
     processes.allow()
     codes.append(run(sys.argv[1:]))
     sys.exit(codes[0])
@@ -45,6 +46,14 @@ def _leave(codes: list[int]) -> None:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(codes[0])
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps twice the largest block that was ever freed, and gives back the rest.
+
+    Without this, the temporary arrays of each block of a tensor are paged in afresh.
+    """
+    bytes(4 << 20)
 
 
 def _import_numpy_without_threads() -> None:

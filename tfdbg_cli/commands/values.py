@@ -7,7 +7,7 @@ import itertools
 import math
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -24,18 +24,13 @@ from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.document import Document, Stack
 from tfdbg_cli.text.rich import Line, RichLine, RichTextLines
-from tfdbg_cli.text.tensor import (
-    HighlightOptions,
-    TensorText,
-    count_matches,
-    summary_lines,
-    tensor_heading,
-)
+
+if TYPE_CHECKING:  # The formatter loads only once there is a value to show.
+    from tfdbg_cli.text.tensor import HighlightOptions
 
 MOST_READ_UNASKED = 1 << 27  # Elements. A larger tensor is measured only with -s.
 MOST_IN_JSON = 1 << 20  # Elements, without -a.
 _FIRST_FEW = 4
-_BAD_MARK = HighlightOptions(is_not_finite, font_attr="bad")
 
 
 @dataclass
@@ -84,6 +79,8 @@ class Value(Result):
         data = self.record(summary) | {"summary": asdict(summary)}
         data["first_bad"] = self.first_bad(summary)
         if self.ranges:
+            from tfdbg_cli.text.tensor import count_matches
+
             data["highlighted"] = count_matches(self.view, self.ranges)
         if self.saved:
             data["saved"] = self.saved
@@ -105,21 +102,27 @@ class Value(Result):
         return "bad" if summary.bad else None if None in self._counts(summary).values() else "ok"
 
     def document(self, display: Display) -> Document:
+        from tfdbg_cli.text import tensor
+
         summary = self.summary(thorough=self.with_summary)
         ranges, size = self.ranges, self.view.size
-        tally = ranges.tally(count_matches(self.view, ranges), size) if ranges else ""
-        head = tensor_heading(self.label, self.dtype or phrases.UNKNOWN, self.view.shape, tally)
+        tally = ranges.tally(tensor.count_matches(self.view, ranges), size) if ranges else ""
+        head = tensor.tensor_heading(
+            self.label, self.dtype or phrases.UNKNOWN, self.view.shape, tally
+        )
         head.extend(text_of([*self.details, *self._health_lines(summary), ""]))
         if self.saved:
             head.extend(RichTextLines([f"Saved value to: {self.saved}", ""]))
         if self.with_summary:
             head.append("Numeric summary:")
-            head.extend(summary_lines(summary, self.view.dtype))
+            head.extend(tensor.summary_lines(summary, self.view.dtype))
             head.append("")
-        marks = (None if self._health(summary) == "ok" else _BAD_MARK, self.ranges)
+        bad = tensor.HighlightOptions(is_not_finite, font_attr="bad")
+        marks = (None if self._health(summary) == "ok" else bad, self.ranges)
         styled = [mark for mark in marks if mark is not None] if display.is_styled else []
         return Stack(
-            head, TensorText(self.view, show_all=self.show_all, width=display.width, marks=styled)
+            head,
+            tensor.TensorText(self.view, show_all=self.show_all, width=display.width, marks=styled),
         )
 
     def _health_lines(self, summary: Summary) -> list[RichLine]:
