@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from tests.corpus.archive import PROJECT, case_names
+from tests.readers.helpers import only
 from tfdbg_cli.analysis.diff import elements
 
 CHECKPOINTS = PROJECT / "tests" / "readers" / "torch_files"
@@ -112,6 +113,22 @@ def test_a_small_overlap_is_unknown_unless_it_is_what_was_asked_for(diff):
     assert (diff(*runs).code, diff(*runs, "-n", "x").code) == (3, 0)
 
 
+def test_one_missing_key_is_enough_to_be_unknown(diff):
+    answer = diff(dict.fromkeys("apqrs", X), dict.fromkeys("pqrs", X))
+    assert (answer.code, "a is only in A" in answer.out) == (3, True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "c8", "i2", "?", "U3"])
+def test_small_values_that_are_read_together_are_judged_apart(cli, tmp_path, monkeypatch, dtype):
+    own = {f"h{n}": (X[n] * 9).round().astype(dtype) for n in range(40)}
+    np.savez(tmp_path / "a", **own)
+    np.savez(tmp_path / "b", **own | {"h17": own["h17"][::-1], "h30": own["h3"]})
+    if dtype != "U3":
+        monkeypatch.delattr(elements, "measure")
+    pairs = cli(tmp_path / "a.npz", "diff", tmp_path / "b.npz", "-a", "--json").json["pairs"]
+    assert [pair["name"] for pair in pairs if pair["standing"] != "equal"] == ["h17", "h30"]
+
+
 def test_unmatched_tensors_are_counted_and_listed(diff):
     runs = dict.fromkeys(["p", "q", "old"], X), dict.fromkeys(["p", "q", "new"], X)
     assert "1 only in B: new" in diff(*runs).out
@@ -140,7 +157,7 @@ def test_equal_keys_go_by_their_files(cli, tmp_path):
         for step in steps:
             np.savez(tmp_path / folder / f"step{step}", h=X + step)
     answer = cli(tmp_path / "a", "diff", tmp_path / "b", "--json").json
-    assert (answer["verdict"], answer["compared"], answer["not_compared"]) == ("same", 2, 2)
+    assert (answer["verdict"], answer["compared"], answer["not_compared"]) == ("unknown", 2, 2)
 
 
 def test_damage_in_the_other_dump_is_reported_and_is_never_the_same(diff, cli, tmp_path):
@@ -239,6 +256,30 @@ def diff_cases(cli, case):
 )
 def test_one_program_run_in_two_ways_is_the_same(diff_cases, a, b):
     assert (diff_cases(a, b).code, diff_cases(b, a).code) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("v2_function_full_tensor", "dump"),
+        ("why_loop_past_zero", "function_health"),
+        ("why_constant_mask", "function_values"),
+    ],
+)
+def test_a_function_whose_traces_are_gone_is_not_the_same(cli, case, case_copy, name, folder):
+    sound, harmed = case(name).folder / folder, case_copy(name).folder / folder
+    only("*.graph_execution_traces", harmed).write_bytes(b"")
+    assert (cli(harmed, "diff", sound).code, cli(sound, "diff", harmed).code) == (3, 3)
+
+
+def test_a_step_that_only_one_side_has_is_unknown(diff_cases):
+    names = ["v2_function_full_tensor"] * 2
+    answer = diff_cases(*names, "--step", 0, "--other-step", ":")
+    assert (answer.code, "(step 1) is only in B" in answer.out) == (3, True)
+
+
+def test_a_nan_result_vouches_for_nothing(diff_cases):
+    assert diff_cases("v2_control_flow", "v2_control_flow").code == 3
 
 
 def test_statistics_are_compared_where_there_is_no_more_and_it_says_so(diff_cases):

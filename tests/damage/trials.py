@@ -91,12 +91,6 @@ class Harm(NamedTuple):
             return self.file.suffix != ".npy"
         return self.kind in ("cut", "empty") or (self.has_checksums and self.kind != "forge")
 
-    @property
-    def breaks_a_record(self):
-        """Not a v1 graph: its loss takes only the rows unpacked from lists, and the lists stay."""
-        is_clean = self.kind in ("delete", "empty", "cut between records")
-        return self.leaves_a_trace and not is_clean and "_tfdbg_graph_" not in self.file.name
-
 
 class Sound(NamedTuple):
     """What a dump says before any damage."""
@@ -172,11 +166,11 @@ def _use(session, sound, other, harm, rng, log):
         and not is_reported
     ):
         raise Broken("tensors were lost or changed in silence")
-    if rng.random() < 0.5:
-        is_same = answer(f"diff {other}") == FINE
-        is_bad_lost = count_bad(rows) < count_bad(sound.rows)
-        if is_same and is_bad_lost and harm.breaks_a_record:
-            raise Broken("the same as the sound dump, though NaN or Inf was lost")
+    is_same = rng.random() < 0.5 and answer(f"diff {other}") == FINE
+    if is_same and rows.total() < sound.rows.total() and harm.kind != "forge":
+        raise Broken("the same as the sound dump, though tensors were lost")
+    if is_same and count_bad(rows) < count_bad(sound.rows) and harm.leaves_a_trace:
+        raise Broken("the same as the sound dump, though NaN or Inf was lost")
     for line in rng.sample(ON_THE_DUMP, 2):
         answer(line)
     changed = [number for number, says in enumerate(found) if says not in sound.rows]

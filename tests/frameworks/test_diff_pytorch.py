@@ -108,8 +108,58 @@ def test_a_fault_shows_through_bfloat16(diff, name, mode):
     assert blame(diff(small(), small(fault, dtype=torch.bfloat16), mode=mode)) == (module, cause)
 
 
-def test_training_under_autocast_is_the_same(diff):
-    assert diff(small(steps=2), small(steps=2, autocast=True))["verdict"] == "same"
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("module", ["blocks.0.up", "blocks.2.attention", "head"])
+def test_a_factor_smaller_than_the_noise_shows_in_the_norm(diff, module, mode):
+    scaled = small(edits.then(module, lambda y: y * 1.02), dtype=torch.bfloat16)
+    assert blame(diff(small(), scaled, mode=mode)) == (module, "computation")
+
+
+def test_the_verdict_says_what_rounding_could_hide(diff):
+    rough, sharp = (diff(small(), small(dtype=dtype)) for dtype in (torch.bfloat16, torch.float64))
+    assert (rough["verdict"], sharp["verdict"]) == ("same", "same")
+    assert sharp["resolution"] < 1e-3 < 0.03 < rough["resolution"] < 0.2
+    assert ("could pass" in rough["reason"], "could pass" in sharp["reason"]) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["nothing", "scaled early"])
+def test_training_under_autocast_is_the_same(diff, name):
+    other = small(edits.HARMLESS[name], steps=2, autocast=True)
+    assert diff(small(steps=2), other)["verdict"] == "same"
+
+
+def test_a_run_that_ends_early_is_unknown(diff):
+    assert diff(small(steps=5), small(steps=4))["verdict"] == "unknown"
+    x = torch.linspace(1, 2, 9)
+    assert diff(lambda: x.sin().cos(), lambda: x.sin().cos().sum())["verdict"] == "unknown"
+
+
+def test_two_asides_may_be_versions_of_one_thing(diff):
+    def logging(measure):
+        return small(edits.then("blocks.0.up", lambda y: (measure(y), y)[1]))
+
+    norm = logging(torch.norm)
+    assert diff(norm, logging(lambda y: y.abs().mean()))["verdict"] == "unknown"
+    assert diff(norm, logging(lambda y: y.square().sum().sqrt()))["verdict"] == "same"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_fault_in_one_of_many_like_steps(diff, mode):
+    def program(wrong_step):
+        weight = nn.Parameter(torch.ones(5))
+        optimizer = torch.optim.SGD([weight], 0.01)
+        batches = [torch.arange(5.0) + (step == wrong_step) for step in range(12)]
+
+        def train():
+            for batch in batches:
+                optimizer.zero_grad()
+                (weight * batch).sin().sum().backward()
+                optimizer.step()
+
+        return train
+
+    first = diff(program(None), program(7), mode=mode)["first"]
+    assert (first["step"], first["cause"]) == (7, "input")
 
 
 @pytest.mark.parametrize("kernel", ["foreach", "fused"])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     # Where values enter.
     CONSTANT = auto()
     INPUT = auto()
@@ -287,6 +287,12 @@ def averages_over_targets(op_type: str) -> bool:
 def may_write_variables(op_type: str) -> bool:
     """For a call, loop or branch: whether it may, as far as its type tells."""
     return not op_type.startswith(("Stateless", "PartitionedCall"))
+
+
+def makes_no_data(op_type: str) -> bool:
+    """Whether it makes a handle, blank memory, or the next scale of a loss."""
+    is_bookkeeping = op_type in ("VarHandleOp", "aten._amp_update_scale_")
+    return is_bookkeeping or kind_of_op(op_type) in (K.HANDLE, K.UNINITIALIZED)
 
 
 def makes_floats(op_type: str) -> bool:

@@ -39,6 +39,7 @@ _BASES = {
     Basis.COUNTS: "by shape and counts only",
     Basis.NOTHING: "by shape only",
 }
+_COARSE = 0.01  # A resolution that the verdict has to own up to.
 _MOST_WORST, _MOST_NAMED, _MOST_IN_JSON = 5, 3, 100
 
 
@@ -58,7 +59,9 @@ def headline(comparison: Comparison) -> RichLine:
     if (comparison.standings[comparison.is_compared] == Standing.EQUAL).all():
         return line + f"no difference in {subject}"
     tolerance = "the tolerance" if comparison.bounds else "rounding"
-    return line + f"no difference beyond {tolerance} in {subject}"
+    blur = f", but one of up to about {comparison.resolution:.0%} could pass for that"
+    blur *= comparison.resolution >= _COARSE
+    return line + f"no difference beyond {tolerance} in {subject}{blur}"
 
 
 def _doubt(comparison: Comparison, compared: int) -> str:
@@ -67,9 +70,13 @@ def _doubt(comparison: Comparison, compared: int) -> str:
     if not compared:
         return "the dumps hold neither values nor statistics of any pair"
     agreed = f"no difference in {plural(compared, 'tensor')}"
-    if comparison.is_mostly_seen:
+    if comparison.has_lost_tensors or not comparison.unseen:
         return f"{agreed}, but a dump is damaged or incomplete"
-    return f"{agreed}, but too many others could not be compared"
+    side, row, has_partner = comparison.unseen
+    place = place_of(row, with_run=comparison.dumps[side].has_several_runs)
+    what = f"{row.name} ({place})" if place else row.name
+    why = "could not be compared" if has_partner else f"is only in {LETTERS[side]}"
+    return f"{agreed}, but {what} {why}, and could hide one"
 
 
 class DiffReport(Compared):
@@ -115,6 +122,7 @@ class DiffReport(Compared):
             "not_compared": len(comparison.a) - compared + sum(map(len, unpaired)),
             "different": int(np.sum(comparison.standings == Standing.DIFFERENT)),
             "basis": {basis.name.lower(): count for basis, count in self._bases.items()},
+            "resolution": comparison.resolution,
             "only_a": len(unpaired[A]),
             "only_b": len(unpaired[B]),
             "unmatched": LazyList(len(own) + len(theirs), unmatched),

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from tfdbg_cli.analysis.diff.gaps import lowest_of
 
+ARGUMENT_RTOL = 1e-6  # A float may have been recorded as float32 in one run.
+
 # These say how a result is stored or computed, and not what it is.
 _INCIDENTAL = frozenset({
     "dtype", "device", "layout", "memory_format", "pin_memory", "non_blocking", "half_to_float",

@@ -151,7 +151,7 @@ class Blame:
         """It takes another edit, two differences that meet, or the end of a loss's scaling."""
         matching = self._matching
         inputs = set(matching.input_pairs(pair))
-        differing = sum(self._is(each, Standing.DIFFERENT) for each in inputs)
+        differing = sum(self._is(each, Standing.DIFFERENT, Standing.SWAMPED) for each in inputs)
         is_unscaling = matching.sides[A].kind(matching.place(A, pair)) is Kind.UNSCALE
         return differing > 1 or is_unscaling or matching.is_edited(pair)
 
@@ -178,7 +178,7 @@ class Blame:
         matching, swamped = self._matching, np.flatnonzero(self._standings == Standing.SWAMPED)
         if not len(swamped):
             return NONE
-        roles = matching.sides[A].rows(matching.pairs.a).column("role")
+        roles = matching.rows(A).column("role")
         results = np.flatnonzero(roles == Role.RESULT)
         lost = np.intersect1d(swamped, results if len(results) else [len(roles) - 1])
         if len(lost):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
-from tfdbg_cli.analysis.diff.arguments import Change, changes
+from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL, Change, changes
 from tfdbg_cli.analysis.diff.gaps import Basis, precision_of
-from tfdbg_cli.analysis.diff.matching import ARGUMENT_RTOL, SIDES, A, B, Matching, Standing
+from tfdbg_cli.analysis.diff.matching import SIDES, A, B, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind
 from tfdbg_cli.model.rows import Row

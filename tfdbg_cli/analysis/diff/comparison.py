@@ -6,20 +6,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tfdbg_cli.analysis.diff.causes import Divergence
-from tfdbg_cli.analysis.diff.gaps import Bounds, best_error
+from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, best_error
 from tfdbg_cli.analysis.diff.labels import Rename
 from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, B, Standing
-from tfdbg_cli.analysis.diff.rounding import MOST_CREEP
+from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
+from tfdbg_cli.analysis.diff.rounding import MARGIN, MOST_CREEP
 from tfdbg_cli.analysis.diff.sides import Choice, facing_writers
 from tfdbg_cli.analysis.diff.steps import PAIR, Steps
+from tfdbg_cli.analysis.diff.unseen import Unseen, unseen_steps
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.growing import GrowingPart
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.urls import normalized
 
@@ -48,17 +52,24 @@ class Comparison:
     standings: Array
     limits: Array
     first: Divergence | None
-    is_mostly_seen: bool
+    unseen: Unseen | None  # A tensor that was not compared, and could hide a difference.
 
     @property
     def verdict(self) -> Verdict:
         if self.first:
             return "different"
-        return "same" if self.is_mostly_seen and not self.has_lost_tensors else "unknown"
+        return (
+            "unknown"
+            if self.unseen or self.has_lost_tensors or not self.is_compared.any()
+            else "same"
+        )
 
     @property
     def has_lost_tensors(self) -> bool:
-        return any(problem.loses_tensors for dump in self.dumps for problem in dump.problems)
+        parts = [part for dump in self.dumps for part in dump.parts]
+        awaited = (part.awaited for part in parts if isinstance(part, GrowingPart))
+        problems = chain(*(part.problems for part in parts), *awaited)
+        return any(problem.loses_tensors for problem in problems)
 
     @cached_property
     def errors(self) -> Array:
@@ -67,6 +78,17 @@ class Comparison:
     @cached_property
     def is_compared(self) -> Array:
         return np.isin(self.standings, (*AGREEING, Standing.DIFFERENT))
+
+    @cached_property
+    def resolution(self) -> float:
+        """The largest difference that could pass for rounding, in nine of ten inexact pairs."""
+        is_close = (self.standings == Standing.CLOSE) & (self.limits > 0) & (self.limits < np.inf)
+        if self.bounds or not is_close.any():
+            return 0
+        # A pair that is well within the least tolerance was never given its whole one.
+        limits = np.maximum(self.limits, MARGIN * self.errors)[is_close]
+        limits *= np.where(self.gaps["basis"][is_close] == Basis.VALUES, 1, FINGERPRINT_SPREAD)
+        return float(np.quantile(limits.clip(max=1), 0.9))
 
     @cached_property
     def unpaired(self) -> tuple[Rows, Rows]:
@@ -90,10 +112,10 @@ class Comparison:
 def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
     dumps, chosen = (a, b), (plan.a.rows(a), plan.b.rows(b))
     renames = [*plan.renames, *_file_names(a, b)]
-    writers = [Steps(*tracks, renames, plan.bounds) for tracks in facing_writers(*chosen)]
     with progress.task("Comparing", len(chosen[A]), " tensors") as advance:
+        writers = [Steps(*both, renames, plan.bounds, advance) for both in facing_writers(*chosen)]
         for steps in writers:
-            steps.run(advance, in_order=plan.a.step != plan.b.step)
+            steps.run(in_order=plan.a.step != plan.b.step)
     pairs = np.concatenate(
         [np.empty(0, PAIR), *(each for steps in writers for each in steps.found)]
     )
@@ -104,6 +126,7 @@ def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
         numbers = np.array([steps.tracks[side][0].number for steps in writers], int)
         paired.append(Rows(dump.parts, pairs["rows"][:, side] + np.repeat(starts[numbers], counts)))
     firsts = [s.first for s in writers if s.first] or [s.absorbed for s in writers if s.absorbed]
+    unseen = chain(map(unseen_steps, SIDES, chosen, paired), (steps.unseen for steps in writers))
     return Comparison(
         dumps,
         chosen,
@@ -114,13 +137,13 @@ def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
         pairs["standing"],
         pairs["limit"],
         min(firsts, key=lambda first: first.rows[A].step or 0, default=None),
-        all(_is_mostly_seen(side, chosen[side], writers) for side in SIDES),
+        next(filter(None, unseen), None),
     )
 
 
 def compare_for(name: str, a: Dump, b: Dump, plan: Plan) -> Comparison:
     """As much as it takes to judge one of A's tensors. Among bare arrays that is mostly itself."""
-    if not any(any(part.graph.op_types) for dump in (a, b) for part in dump.parts):
+    if not any(any(part.graph.op_types.distinct) for dump in (a, b) for part in dump.parts):
         only = re.compile(f"{re.escape(name)}$")
         alone = compare(a, b, plan._replace(a=plan.a._replace(names=only)))
         is_near = alone.errors <= MOST_CREEP * alone.limits
@@ -141,8 +164,3 @@ def _file_names(a: Dump, b: Dump) -> list[Rename]:
     own, theirs = a.rows[0].name, b.rows[0].name
     is_keyless = all(dump.rows[0].name in dump.parts[0].graph.scope_names for dump in (a, b))
     return [Rename(re.compile(f"^{re.escape(own)}$"), theirs.replace("\\", r"\\"))] * is_keyless
-
-
-def _is_mostly_seen(side: int, chosen: Rows, writers: list[Steps]) -> bool:
-    counted = len(chosen) - sum(steps.sources[side] for steps in writers)
-    return 2 * sum(steps.seen[side] for steps in writers) > counted

@@ -1,10 +1,8 @@
-"""Compares two stored values, a block at a time."""
+"""Compares stored values: two large ones a block at a time, or many small pairs at once."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,48 +11,64 @@ from tfdbg_cli.model.dtypes import Array, kind_of
 from tfdbg_cli.model.statistics import as_real, is_measurable
 from tfdbg_cli.model.view import TensorView
 
-_SAFE_SQUARES = (1e-15, 1e30)  # Sums of squares that float32 holds with no loss at either end.
+_SAFE_NORMS = (3e-8, 1e15)  # Those whose squares float32 holds with no loss at either end.
+
+_BLOCK = np.dtype(
+    [
+        *((name, np.int64) for name in ("outside", "not_finite")),  # As in GAP.
+        ("counted", np.int64),  # The elements that the norms cover.
+        *((name, np.float64) for name in ("norm_a", "norm_b", "distance", "cosine", "largest")),
+        ("magnitude", np.float64),  # Of the element that differs most.
+    ]
+)
 
 
-class _Block(NamedTuple):
-    outside: int = 0
-    not_finite: int = 0
-    counted: int = 0  # The elements that the norms cover.
-    norm_a: float = 0
-    norm_b: float = 0
-    distance: float = 0
-    cosine: float = 0
-    largest: float = 0
-    magnitude: float = 0  # Of the element that differs most.
-
-
+@np.errstate(all="ignore")
 def measure(a: TensorView, b: TensorView, bounds: Bounds | None) -> Array:
     """One GAP, of two values with equally many elements."""
+    if is_measurable(a.dtype) and is_measurable(b.dtype):
+        blocks = [_compare(x[None], y[None], bounds) for x, y in _blocks(a, b)]
+        return _summed(np.array(blocks or [np.zeros(1, _BLOCK)]))
     gap = unmeasured(1)
-    gap["basis"] = Basis.VALUES
-    with np.errstate(all="ignore"):
-        blocks = [_compare(x, y, bounds) for x, y in _blocks(a, b)] or [_Block()]
-    whole = dict(zip(_Block._fields, zip(*blocks, strict=True), strict=True))
-    gap["outside"], gap["not_finite"] = sum(whole["outside"]), sum(whole["not_finite"])
-    norm_a, norm_b, distance = (math.hypot(*whole[n]) for n in ("norm_a", "norm_b", "distance"))
-    if not (is_measurable(a.dtype) and is_measurable(b.dtype)):
-        gap["error"] = math.sqrt(sum(whole["outside"]) / max(a.size, 1))
-        return gap
-    worst = max(blocks, key=lambda block: block.largest)
-    rms = max(norm_a, norm_b) / math.sqrt(sum(whole["counted"]) or 1)
-    gap["rms"], gap["largest"] = rms, math.inf if gap["not_finite"] else worst.largest
-    if worst.largest:
-        error = distance / max(norm_a, norm_b)
-        gap["error"] = error if error <= 2 else 2  # Also where the norms leave float64.
-        gap["spike"] = min(2, worst.largest / (worst.magnitude + rms))
-    if norm_a and norm_b:
-        shares = (k.cosine * (k.norm_a / norm_a) * (k.norm_b / norm_b) for k in blocks)
-        gap["cosine"] = max(-1, min(1, sum(shares))) if worst.largest else 1
+    gap["outside"] = sum(np.count_nonzero(differing(x, y, Bounds())) for x, y in _blocks(a, b))
+    gap["basis"], gap["error"] = Basis.VALUES, np.sqrt(gap["outside"] / max(a.size, 1))
     return gap
 
 
+@np.errstate(all="ignore")
+def measure_stacks(a: Array, b: Array, bounds: Bounds | None) -> Array:
+    """A GAP for each row of two matrices of numbers."""
+    return _summed(_compare(a, b, bounds)[None])
+
+
+def _summed(blocks: Array) -> Array:
+    """The GAP of each column of blocks."""
+    gaps = unmeasured(blocks.shape[1])
+    gaps["basis"] = Basis.VALUES
+    for name in ("outside", "not_finite"):
+        gaps[name] = blocks[name].sum(axis=0)
+    norm_a, norm_b, distance = (
+        np.hypot.reduce(blocks[n]) for n in ("norm_a", "norm_b", "distance")
+    )
+    worst = blocks[blocks["largest"].argmax(axis=0), np.arange(len(gaps))]
+    norm, is_apart = np.maximum(norm_a, norm_b), worst["largest"] > 0
+    gaps["rms"] = norm / np.sqrt(blocks["counted"].sum(axis=0))
+    gaps["largest"] = np.where(gaps["not_finite"], np.inf, worst["largest"])
+    ratios = {
+        "error": distance / norm,
+        "rescaling": np.abs(norm_a - norm_b) / norm,
+        "spike": worst["largest"] / (worst["magnitude"] + gaps["rms"]),
+    }
+    for name, ratio in ratios.items():  # It is NaN where the norms leave float64.
+        gaps[name] = np.where(is_apart, np.fmin(ratio, 2), 0)
+    weights = (blocks["norm_a"] / norm_a) * (blocks["norm_b"] / norm_b)
+    cosine = np.where(is_apart, (blocks["cosine"] * weights).sum(axis=0).clip(-1, 1), 1)
+    gaps["cosine"] = np.where(np.minimum(norm_a, norm_b) > 0, cosine, np.nan)
+    return gaps
+
+
 def differing(a: Array, b: Array, bounds: Bounds, *, masks_agree: bool = False) -> Array:
-    """Which elements of two flat arrays lie outside the bounds. Equal NaN and Inf do not."""
+    """Which elements of two arrays lie outside the bounds. Equal NaN and Inf do not."""
     if not (is_measurable(a.dtype) and is_measurable(b.dtype)):
         return np.asarray((a.astype(object) != b.astype(object)) & ((a == a) | (b == b)))
     if _is_exact(a) and _is_exact(b) and not any(bounds):
@@ -79,63 +93,65 @@ def _blocks(a: TensorView, b: TensorView) -> Iterator[tuple[Array, Array]]:
     return zip(a.blocks(), b.blocks(), strict=True)
 
 
-def _compare(a: Array, b: Array, bounds: Bounds | None) -> _Block:
-    if not (is_measurable(a.dtype) and is_measurable(b.dtype)):
-        return _Block(int(np.count_nonzero(differing(a, b, Bounds()))))
+def _compare(a: Array, b: Array, bounds: Bounds | None) -> Array:
+    """A _BLOCK for each row. Most take the quick way, in their own precision."""
     is_exact = _is_exact(a) and _is_exact(b)
-    block = None
+    masks_agree = bounds is None and not is_exact
     if kind_of(a.dtype) == kind_of(b.dtype) == "f":
-        block = _compare_ordinary(as_real(a), as_real(b))
-    block = block or _compare_any(a, b, masks_agree=bounds is None and not is_exact)
-    if is_exact or (bounds is not None and block.largest):
-        return block._replace(outside=int(np.count_nonzero(differing(a, b, bounds or Bounds()))))
-    return block
+        blocks = _norms(x := as_real(a), as_real(b))
+        if len(odd := np.flatnonzero(~_is_ordinary(x, blocks))):
+            blocks[odd] = _compare_any(a[odd], b[odd], masks_agree=masks_agree)
+    else:
+        blocks = _compare_any(a, b, masks_agree=masks_agree)
+    if is_exact or (bounds is not None and blocks["largest"].any()):
+        blocks["outside"] = np.count_nonzero(differing(a, b, bounds or Bounds()), axis=1)
+    return blocks
 
 
-def _compare_ordinary(x: Array, y: Array) -> _Block | None:
-    """The quick way, unless there are masks, NaN, Inf or extreme magnitudes."""
-    low, high = _SAFE_SQUARES
-    block = _norms(x, y)
-    is_safe = all(low < norm**2 < high for norm in (block.norm_a, block.norm_b))
-    is_masked = block.norm_a >= -MASK_BELOW and x.min() <= MASK_BELOW
-    return block if is_safe and not is_masked else None
+def _is_ordinary(x: Array, blocks: Array) -> Array:
+    """Whether there are no masks, NaN, Inf or extreme magnitudes."""
+    (low, high), norms = _SAFE_NORMS, (blocks["norm_a"], blocks["norm_b"])
+    is_ordinary = (np.minimum(*norms) > low) & (np.maximum(*norms) < high)
+    if (norms[0] >= -MASK_BELOW).any():
+        is_ordinary &= x.min(axis=1) > MASK_BELOW
+    return np.asarray(is_ordinary)
 
 
-def _compare_any(a: Array, b: Array, *, masks_agree: bool) -> _Block:
+def _compare_any(a: Array, b: Array, *, masks_agree: bool) -> Array:
     x, y = _wide(a), _wide(b)
     is_finite = np.isfinite(x) & np.isfinite(y)
     agrees = ((x == y) | (np.isnan(x) & np.isnan(y))) & ~is_finite
     if masks_agree:
         agrees |= _both_masked(a, b, x, y)
-    not_finite = int(np.count_nonzero(~(is_finite | agrees)))
-    x, y = x[is_finite & ~agrees], y[is_finite & ~agrees]
-    scale = float(max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)))
-    if not scale:
-        return _Block(not_finite, not_finite, len(x))
-    scale = math.ldexp(1, math.frexp(min(scale, np.finfo(float).max))[1] - 1)  # Divides exactly.
-    block = _norms(x / scale, y / scale)
-    lengths = ("norm_a", "norm_b", "distance", "magnitude")
-    scaled = {name: getattr(block, name) * scale for name in lengths}
-    largest = float(np.abs(x - y).max())  # Scaling may have flushed a tiny difference to 0.
-    return block._replace(outside=not_finite, not_finite=not_finite, largest=largest, **scaled)
+    is_counted = is_finite & ~agrees
+    x, y = np.where(is_counted, x, 0), np.where(is_counted, y, 0)
+    peaks = np.maximum(np.abs(x), np.abs(y)).max(axis=1).clip(max=np.finfo(float).max)
+    scales = np.ldexp(1.0, np.frexp(peaks)[1] - 1)  # A power of two divides exactly.
+    blocks = _norms(x / scales[:, None], y / scales[:, None])
+    for name in ("norm_a", "norm_b", "distance", "magnitude"):
+        blocks[name] *= scales
+    blocks["largest"] = np.abs(x - y).max(axis=1)  # Scaling may have flushed a tiny one to 0.
+    blocks["outside"] = blocks["not_finite"] = np.count_nonzero(~(is_finite | agrees), axis=1)
+    blocks["counted"] = np.count_nonzero(is_counted, axis=1)
+    return blocks
 
 
-def _norms(x: Array, y: Array) -> _Block:
-    difference = x - y
-    norm_a, norm_b, distance = (math.sqrt(np.vdot(v, v).real) for v in (x, y, difference))
-    cosine = 0.0
-    if norm_a * norm_b and distance < norm_a / 2:  # Near 1, this keeps more digits.
-        cosine = 1 - (distance**2 - (norm_a - norm_b) ** 2) / (2 * norm_a * norm_b)
-    elif norm_a * norm_b:
-        cosine = float(np.vdot(x, y).real) / (norm_a * norm_b)
-    at = int(np.abs(difference, out=difference).real.argmax())
-    largest, magnitude = float(difference[at].real), float(max(abs(x[at]), abs(y[at])))
-    return _Block(0, 0, len(x), norm_a, norm_b, distance, cosine, largest, magnitude)
+def _norms(x: Array, y: Array) -> Array:
+    blocks, difference = np.zeros(len(x), _BLOCK), x - y
+    a, b, distance = np.sqrt([np.vecdot(v, v).real for v in (x, y, difference)], dtype=float)
+    product = a * b - (distance**2 - (a - b) ** 2) / 2  # Where x is near y, this keeps more digits.
+    if (is_far := distance >= a / 2).any():
+        product = np.where(is_far, np.vecdot(x, y).real, product)
+    blocks["norm_a"], blocks["norm_b"], blocks["distance"] = a, b, distance
+    blocks["counted"], blocks["cosine"] = x.shape[1], np.where(a * b, product / (a * b), 0)
+    at = np.arange(len(x)), np.abs(difference, out=difference).real.argmax(axis=1)
+    blocks["largest"], blocks["magnitude"] = difference[at].real, np.maximum(abs(x[at]), abs(y[at]))
+    return blocks
 
 
 def _both_masked(a: Array, b: Array, x: Array, y: Array) -> Array:
     if "c" in (x.dtype.kind, y.dtype.kind):
-        return np.zeros(len(x), bool)
+        return np.zeros(x.shape, bool)
     is_lowest = (x <= lowest_of(a.dtype.name)) & (y <= lowest_of(b.dtype.name))
     return np.asarray(is_lowest | ((x == y) & (x <= MASK_BELOW)))
 

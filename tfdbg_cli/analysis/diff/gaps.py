@@ -41,10 +41,11 @@ GAP = np.dtype(
         # The norm of the difference over the larger norm. From statistics, the least it can be.
         ("error", np.float64),
         ("estimate", np.float64),  # That ratio as fingerprints give it: right only on average.
+        ("rescaling", np.float32),  # The difference of the norms, over the larger.
         ("largest", np.float64),  # The largest difference of an element.
         ("spike", np.float64),  # That, over the element's magnitude plus `rms`.
         ("cosine", np.float64),
-        ("rms", np.float64),  # The larger root mean square.
+        ("rms", np.float64),  # The larger root mean square; NaN if no element is a number.
     ]
 )
 

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tfdbg_cli.analysis.diff.arguments import changes
+from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL
 from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, best_error
-from tfdbg_cli.analysis.diff.matching import (
-    ARGUMENT_RTOL,
-    SIDES,
-    Matching,
-    Standing,
-)
+from tfdbg_cli.analysis.diff.matching import SIDES, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
 from tfdbg_cli.analysis.diff.rounding import (
@@ -61,14 +56,24 @@ def settle(matching: Matching, bounds: Bounds | None, before: Drift) -> None:
         for pair in np.flatnonzero((standings == Standing.DIFFERENT) & ~is_certain).tolist():
             progress.checkpoint()
             rounding.noise_so_far = max(rounding.noise_so_far, so_far[pair])
-            matching.limits[pair] = rounding.limit(pair)
+            least, matching.limits[pair] = matching.limits[pair], rounding.limit(pair)
             standings[pair] = _standing(matching, pair)
+            if standings[pair] == Standing.CLOSE and gaps["rescaling"][pair] > least > 0:
+                limit = _spread(matching, pair) * rounding.limit_of_rescaling(pair)
+                if gaps["rescaling"][pair] > limit:
+                    standings[pair], matching.limits[pair] = Standing.DIFFERENT, limit
             if standings[pair] == Standing.CLOSE:
                 rounding.noise_so_far = max(rounding.noise_so_far, noise_of(matching, pair))
     if not (bounds and any(bounds)):
         for pair in _with_other_amounts(matching):
             if _has_other_amount(matching, pair):
                 standings[pair] = Standing.DIFFERENT
+
+
+def is_plainly_same(matching: Matching, bounds: Bounds | None) -> bool:
+    """Whether all pairs agree so well that their inputs need no look. If so, they are settled."""
+    settle_roughly(matching, bounds, Drift(), spread=1)
+    return Standing.DIFFERENT not in matching.standings and not _with_other_amounts(matching)
 
 
 def mark_sequels(matching: Matching, first: int, before: Drift) -> None:
@@ -79,7 +84,8 @@ def mark_sequels(matching: Matching, first: int, before: Drift) -> None:
     standings[first] = Standing.DIFFERENT
     is_excused = np.isin(standings, (Standing.CLOSE, Standing.SWAMPED)) & (errors > limits)
     downstream = {first}
-    for pair in range(len(standings) if is_excused.any() else 0):
+    last_excused = np.flatnonzero(is_excused).max(initial=NONE)
+    for pair in range(int(np.argmax(standings == Standing.DIFFERENT)), last_excused + 1):
         is_reached = not downstream.isdisjoint(matching.input_pairs(pair))
         if is_reached or standings[pair] == Standing.DIFFERENT:
             downstream.add(pair)
@@ -99,10 +105,14 @@ def _surest(gaps: Array, spread: float) -> Array:
     return np.asarray(np.maximum(gaps["error"], gaps["estimate"] / spread))
 
 
+def _spread(matching: Matching, pair: int) -> float:
+    """Thousands of ops are unchanged, and none may be blamed by chance. Edits are few."""
+    return 1 if matching.is_edited(pair) else FINGERPRINT_SPREAD
+
+
 def _standing(matching: Matching, pair: int) -> Standing:
     gap, limit = matching.gaps[pair], matching.limits[pair]
-    # Thousands of ops are the same in both runs, and none may be blamed by chance. Edits are few.
-    spread = 1 if gap["estimate"] > limit and matching.is_edited(pair) else FINGERPRINT_SPREAD
+    spread = _spread(matching, pair) if gap["estimate"] > limit else FINGERPRINT_SPREAD
     error = noise_of(matching, pair) if gap["outside"] else float(_surest(gap, spread))
     # The error of the inputs may lie in a few elements, and so then does that of the output.
     is_inherited = any(
@@ -116,10 +126,7 @@ def _standing(matching: Matching, pair: int) -> Standing:
 
 def _with_other_amounts(matching: Matching) -> list[int]:
     """The pairs whose arguments differ in a float. Each combination is looked at once."""
-    own, theirs = (
-        stretch.part.table.take("arguments", stretch.indices[places])
-        for stretch, places in zip(matching.sides, matching.pairs, strict=False)
-    )
+    own, theirs = (matching.rows(side).column("arguments").astype(np.int64) for side in SIDES)
     known = np.flatnonzero((own != UNKNOWN) & (theirs != UNKNOWN))
     _, firsts, which = np.unique(
         (own << 32 | theirs)[known], return_index=True, return_inverse=True
@@ -140,5 +147,4 @@ def _has_other_amount(matching: Matching, pair: int) -> bool:
         return False  # It may be making up for them.
     noise = max((noise_of(matching, each) for each in inputs), default=0)
     rtol = min(max(ARGUMENT_RTOL, MARGIN * noise), _MOST_ARGUMENT_RTOL)
-    own, theirs = (matching.row(side, pair).arguments for side in SIDES)
-    return any(change.is_amount for change in changes(own, theirs, rtol))
+    return any(change.is_amount for change in matching.changed_arguments(pair, rtol))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_watch, kind_of_op
+from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_gradient, is_watch, kind_of_op
 from tfdbg_cli.model.builder import Interned
+from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.names import unqualified
 from tfdbg_cli.model.part import Part
@@ -51,17 +53,16 @@ class Labels:
         self, part: Part, other: Part, codes: Interned[str], rules: Sequence[Rename]
     ) -> None:
         self.part, graph = part, part.graph
-        self.has_ops = any(graph.op_types)
-        self.kinds = list(map(kind_of_op, graph.op_types))  # By op.
-        modules = {module: renamed(module or "", rules) for module in set(graph.op_modules)}
-        self.modules = list(map(modules.__getitem__, graph.op_modules))  # By op.
-        by_name_only = not (self.has_ops and any(other.graph.op_types))
-        fixed_ops = [
-            by_name_only or kind is Kind.VARIABLE or is_watch(op_type)
-            for kind, op_type in zip(self.kinds, graph.op_types, strict=True)
-        ]
-        self.is_fixed = np.array(fixed_ops, bool)[graph.tensor_ops]
-        self.is_source = np.array([kind in SOURCES for kind in self.kinds], bool)[graph.tensor_ops]
+        self.has_ops = any(graph.op_types.distinct)
+        types, ops = graph.op_types.distinct, graph.tensor_ops
+        self.op_types = graph.op_types.codes[ops]  # Into the graph's distinct ones.
+        self.kinds = np.array(list(map(kind_of_op, types)), np.int8)[self.op_types]
+        self.is_source = np.isin(self.kinds, list(SOURCES))
+        self.is_watch = np.array(list(map(is_watch, types)), bool)[self.op_types]
+        by_name_only = not (self.has_ops and any(other.graph.op_types.distinct))
+        self.is_fixed = self.is_watch | (self.kinds == Kind.VARIABLE) | by_name_only
+        self.module_names = [renamed(module or "", rules) for module in graph.op_modules.distinct]
+        self.modules = graph.op_modules.codes[ops]  # Into those names.
         names = [renamed(name, rules).removesuffix(":0") for name in graph.tensor_names]
         families = [
             unqualified(name) if is_fixed else _COUNTER.sub("", unqualified(name))
@@ -74,3 +75,10 @@ class Labels:
             ]
         self.names = np.array(list(map(codes.__getitem__, names)), np.int64)
         self.families = np.array(list(map(codes.__getitem__, families)), np.int64)
+
+    @cached_property
+    def is_gradient(self) -> Array:
+        graph = self.part.graph
+        types = map(graph.op_types.distinct.__getitem__, self.op_types.tolist())
+        named = zip(graph.tensor_names, types, strict=True)
+        return np.array([is_gradient(name, op_type, ()) for name, op_type in named], bool)

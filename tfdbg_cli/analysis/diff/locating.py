@@ -52,8 +52,7 @@ class Overlay(NamedTuple):
 
     def differs(self, own: Array, theirs: Array) -> Array:
         """For the same elements of both values, in arrays of any one shape."""
-        flat = differing(own.ravel(), theirs.ravel(), self.bounds, masks_agree=self.masks_agree)
-        return flat.reshape(own.shape)
+        return differing(own, theirs, self.bounds, masks_agree=self.masks_agree)
 
     def differs_at(self, positions: Array) -> Array:
         """For ascending positions, which are read in their unbroken runs."""

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from tfdbg_cli.analysis.diff.arguments import Change, changes
+from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL, Change, changes
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.diff.stand_ins import Pairs
 from tfdbg_cli.analysis.diff.stretch import Stretch
 from tfdbg_cli.analysis.op_kinds import Kind
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.rows import Row
+from tfdbg_cli.model.rows import Row, Rows
 
 A, B = SIDES = (0, 1)
-ARGUMENT_RTOL = 1e-6
 
 
 class Standing(IntEnum):
@@ -38,6 +38,15 @@ class Matching:
         self.sides, self.pairs, self.gaps = (a, b), pairs, gaps
         self.standings = np.zeros(len(gaps), np.int8)
         self.limits = np.zeros(len(gaps))  # The relative error that each was allowed.
+
+    @property
+    def is_compared(self) -> Array:
+        return np.asarray(
+            (self.standings != Standing.UNKNOWN) & (self.standings != Standing.MISPAIRED)
+        )
+
+    def rows(self, side: int) -> Rows:
+        return self.sides[side].rows(self.pairs[side])
 
     def place(self, side: int, pair: int) -> int:
         return int(self.pairs[side].item(pair))
@@ -102,9 +111,9 @@ class Matching:
         return 2 * int(np.sum(~self.pairs.is_stand_in)) > max(map(len, self.sides))
 
     @cached_property
-    def _pairs_by_place(self) -> list[list[int]]:
+    def _pairs_by_place(self) -> list[Sequence[int]]:
         found = [np.full(len(side), NONE) for side in self.sides]
         for pairs in map(np.flatnonzero, (self.pairs.is_stand_in, ~self.pairs.is_stand_in)):
             for side in SIDES:
                 found[side][self.pairs[side][pairs]] = pairs
-        return [each.tolist() for each in found]
+        return [each.data for each in found]

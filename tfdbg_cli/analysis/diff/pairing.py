@@ -7,20 +7,19 @@ nearby one that has the same ancestors, arguments, shape and line of source.
 from __future__ import annotations
 
 import bisect
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.diff.arguments import changes
+from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL, changes
 from tfdbg_cli.analysis.diff.stretch import Stretch
 from tfdbg_cli.analysis.op_kinds import Kind
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.part import Part
-from tfdbg_cli.model.table import occurrences
+from tfdbg_cli.model.table import UNKNOWN, occurrences
 
 NONE = -1
 Agree = Callable[[int, int], bool]  # Whether the values at a place in A and one in B do.
@@ -30,15 +29,26 @@ _MOST_ANCESTORS = 48
 
 
 def pair(a: Stretch, b: Stretch, agree: Agree, *, trust_counters: bool) -> Array:
-    """For each place in A, its partner's place in B, or NONE."""
+    """For each place in A, its partner's place in B, or NONE.
+
+    To `trust_counters` is to pair a family in order if it is equally large in both runs.
+    """
+    partners, spares = _by_names(a, b, trust_counters)
+    if a.labels.has_ops and b.labels.has_ops and np.count_nonzero(partners != NONE) < len(b):
+        _Search(a, b, partners, agree).run()
+        is_left = (partners == NONE) & ~np.isin(spares, partners)
+        partners[is_left] = spares[is_left]
+    return partners
+
+
+def _by_names(a: Stretch, b: Stretch, trust_counters: bool) -> tuple[Array, Array]:
+    """The partners that names settle, and those to fall back on if no search finds better."""
     families_a, families_b = a.labels.families[a.tensors], b.labels.families[b.tensors]
     by_name = _in_order(a.labels.names[a.tensors], b.labels.names[b.tensors])
     by_family = _in_order(families_a, families_b)
-    codes, families = np.unique(np.concatenate([families_a, families_b]), return_inverse=True)
-    own = families[: len(a)]
     count_a, count_b, named = (
-        np.bincount(some, minlength=len(codes))[own]
-        for some in (own, families[len(a) :], own[by_name != NONE])
+        np.bincount(some, minlength=families_a.max() + 1)[families_a]
+        for some in (families_a, families_b, families_a[by_name != NONE])
     )
     is_fixed, is_even = a.labels.is_fixed[a.tensors], count_a == count_b
     even = np.where(named == count_a, by_name, by_family)
@@ -47,11 +57,7 @@ def pair(a: Stretch, b: Stretch, agree: Agree, *, trust_counters: bool) -> Array
     # Equal keys from files of other names, or a file against the first execution of an op.
     is_anonymous = (named == 0) & (is_even | (a.labels.has_ops != b.labels.has_ops))
     partners = np.where(is_fixed, np.where(is_anonymous, by_family, by_name), partners)
-    if a.labels.has_ops and b.labels.has_ops and np.count_nonzero(partners != NONE) < len(b):
-        partners = _Search(a, b, partners, agree).run()
-        spare = (partners == NONE) & is_even & is_as_large & ~is_fixed & ~np.isin(even, partners)
-        partners[spare] = even[spare]
-    return partners
+    return partners, np.where(is_even & is_as_large & ~is_fixed, even, NONE)
 
 
 def inverse(partners: Array, count: int) -> Array:
@@ -62,8 +68,8 @@ def inverse(partners: Array, count: int) -> Array:
 
 def _in_order(codes_a: Array, codes_b: Array) -> Array:
     """Pairs the first of each code with the first, the second with the second, and so on."""
-    keys = (codes << 32 | occurrences(codes, np.zeros(len(codes))) for codes in (codes_a, codes_b))
-    _, in_a, in_b = np.intersect1d(*keys, assume_unique=True, return_indices=True)  # type: ignore[call-overload]
+    own, theirs = (codes << 32 | occurrences(codes, codes * 0) for codes in (codes_a, codes_b))
+    _, in_a, in_b = np.intersect1d(own, theirs, assume_unique=True, return_indices=True)
     partners = np.full(len(codes_a), NONE)
     partners[in_a] = in_b
     return partners
@@ -82,58 +88,95 @@ class _Likeness(NamedTuple):
         return self.ancestry == 1 and self.arguments and self.shape and self.line
 
 
-class _Groups:
-    """The places that have no partner yet, by some key."""
+class _Index:
+    """Some places, by a number that each place has."""
 
-    def __init__(self, places: Iterable[int], key: Callable[[int], Hashable]) -> None:
-        self._places = defaultdict[Hashable, list[int]](list)
-        for place in places:
-            self._places[key(place)].append(place)
+    def __init__(self, places: Array, keys: Array) -> None:
+        places = places[np.argsort(keys[places], kind="stable")]
+        self._places, self._keys = places.astype(np.int32).data, keys[places].data
 
-    def near(self, key: Hashable, place: int) -> list[int]:
+    def near(self, key: int, place: int) -> list[int]:
         """Those from the place on come first."""
-        places = self._places.get(key, [])
+        start, stop = bisect.bisect_left(self._keys, key), bisect.bisect_right(self._keys, key)
+        places = self._places[start:stop]
         at = bisect.bisect_left(places, place)
-        return places[at : at + _WINDOW] + places[max(at - _WINDOW, 0) : at][::-1]
+        return [*places[at : at + _WINDOW], *places[max(at - _WINDOW, 0) : at][::-1]]
+
+
+class _Facts:
+    """Of each place in one run. The search reads them one by one, so they are memoryviews."""
+
+    def __init__(self, side: Stretch, partners: Array) -> None:
+        graph, labels, tensors = side.part.graph, side.labels, side.tensors
+        self.free, families = np.flatnonzero(partners == NONE), labels.families[tensors]
+        self.partner, self.family, self.kind = partners.data, families.data, side.kinds.data
+        self.size, self.arguments = side.column("size").data, side.column("arguments").data
+        self.stack = graph.op_stacks.array[graph.tensor_ops[tensors]].data
+        self.is_fixed, self.is_source = (
+            labels.is_fixed[tensors].data,
+            labels.is_source[tensors].data,
+        )
+        self.operands, self.kin = side.all_operands, _Index(self.free, families)
+        self.line = cache(partial(_line_of, side.part, cache(side.part.source_lines)))
 
 
 class _Search:
+    """Fills in the partners that names left open."""
+
     def __init__(self, a: Stretch, b: Stretch, partners: Array, agree: Agree) -> None:
         self._a, self._b, self._agree = a, b, agree
-        self._of_a: list[int] = partners.tolist()
-        self._of_b: list[int] = inverse(partners, len(b)).tolist()
-        self._family_a, self._family_b = (s.labels.families[s.tensors].tolist() for s in (a, b))
-        free_a = [place for place, partner in enumerate(self._of_a) if partner == NONE]
-        free_b = [place for place, partner in enumerate(self._of_b) if partner == NONE]
-        self._kin_a = _Groups(free_a, self._family_a.__getitem__)
-        self._kin_b = _Groups(free_b, self._family_b.__getitem__)
-        self._by_type = _Groups(free_b, b.op_type)
-        self._by_inputs = _Groups(free_b, lambda place: (b.kind(place), *b.operands(place)))
-        self._waiting = Counter(self._family_a[place] for place in free_a)
-        self._line = cache(_line_of)
-        self._lines = cache(Part.source_lines)
+        self._own, self._theirs = _Facts(a, partners), _Facts(b, inverse(partners, len(b)))
+        free, operands = self._theirs.free, b.all_operands
+        self._type_codes = {name: code for code, name in enumerate(b.part.graph.op_types.distinct)}
+        self._by_type = _Index(free, b.labels.op_types[b.tensors])
+        sums = np.bincount(operands.owners, operands.targets, len(b)).astype(np.int64)
+        self._by_inputs = _Index(free, sums * len(Kind) + b.kinds)
+        families = max(side.labels.families.max() for side in (a, b)) + 1
+        open_families = a.labels.families[a.tensors[self._own.free]]
+        self._waiting = np.bincount(open_families, minlength=families).data  # In A, by family.
+        self._equal_arguments: dict[tuple[int, int], bool] = {}
 
-    def run(self) -> Array:
-        expected = 0
-        for place in range(len(self._a)):
-            if self._of_a[place] == NONE:
-                progress.checkpoint()
-                self._waiting[self._family_a[place]] -= 1
-                partner = self._in_family(place, expected)
-                partner = self._renamed(place, expected) if partner == NONE else partner
+    def run(self) -> None:
+        own, expected = self._own, 0
+        of_a, of_b = own.partner, self._theirs.partner
+        for place, partner in enumerate(of_a):
+            if partner == NONE:
+                self._waiting[own.family[place]] -= 1
+                partner = (
+                    expected if self._is_twin(place, expected) else self._find(place, expected)
+                )
                 if partner != NONE:
-                    self._of_a[place], self._of_b[partner] = partner, place
-            if self._of_a[place] != NONE and not self._a.labels.is_source[self._a.tensors[place]]:
-                expected = self._of_a[place] + 1
-        return np.array(self._of_a, np.int64)
+                    of_a[place], of_b[partner] = partner, place
+            if partner != NONE and not own.is_source[place]:
+                expected = partner + 1
 
-    def _in_family(self, place: int, expected: int) -> int:
-        family, likenesses = self._family_a[place], {}
-        if self._a.labels.is_fixed[self._a.tensors[place]]:
-            return NONE
+    def _is_twin(self, place: int, other: int) -> bool:
+        """Nearly everywhere, the next row of B is in every way that of A."""
+        own, theirs = self._own, self._theirs
+        if other == len(theirs.partner) or theirs.partner[other] != NONE or own.is_fixed[place]:
+            return False
+        operands = theirs.operands[other]
+        return (
+            own.family[place] == theirs.family[other]
+            and own.size[place] == theirs.size[other]
+            and [own.partner[operand] for operand in own.operands[place]] == operands != []
+            and own.line(own.stack[place]) == theirs.line(theirs.stack[other])
+            and self._has_same_arguments(place, other)
+        )
+
+    def _find(self, place: int, expected: int) -> int:
+        progress.checkpoint()
         fed_alike = self._fed_alike(place, expected)
-        for other in fed_alike + self._kin_b.near(family, expected):
-            if self._of_b[other] == NONE and self._family_b[other] == family:
+        partner = self._in_family(place, expected, fed_alike)
+        return self._renamed(place, expected, fed_alike) if partner == NONE else partner
+
+    def _in_family(self, place: int, expected: int, fed_alike: list[int]) -> int:
+        own, theirs = self._own, self._theirs
+        family, likenesses = own.family[place], {}
+        if own.is_fixed[place]:
+            return NONE
+        for other in fed_alike + theirs.kin.near(family, expected):
+            if theirs.partner[other] == NONE and theirs.family[other] == family:
                 likeness = self._likeness(place, other)
                 if likeness.is_perfect:
                     return other
@@ -142,18 +185,18 @@ class _Search:
         best = max(likenesses, key=likenesses.__getitem__, default=NONE)
         if best == NONE or likenesses[best].ancestry < (1 if self._a.is_copy(place) else 0.01):
             return NONE
-        rivals = (rival for rival in self._kin_a.near(family, place + 1) if rival > place)
+        rivals = (rival for rival in own.kin.near(family, place + 1) if rival > place)
         is_outdone = any(self._likeness(rival, best) > likenesses[best] for rival in rivals)
         return NONE if is_outdone else best
 
-    def _renamed(self, place: int, expected: int) -> int:
+    def _renamed(self, place: int, expected: int, fed_alike: list[int]) -> int:
         """An op of the same kind under any name, if it has the very same inputs."""
         a, b = self._a, self._b
         if a.kind(place) is Kind.CONSTANT:
             return NONE  # Too many are equal. The op that takes it tells which is meant.
-        fed_alike = self._fed_alike(place, expected)
-        for other in fed_alike + self._by_type.near(a.op_type(place), expected):
-            if self._of_b[other] != NONE or self._waiting[self._family_b[other]]:
+        op_type = self._type_codes.get(a.op_type(place), NONE)
+        for other in fed_alike + self._by_type.near(op_type, expected):
+            if self._theirs.partner[other] != NONE or self._waiting[self._theirs.family[other]]:
                 continue
             is_same_op = a.op_type(place) == b.op_type(other)
             if (is_same_op or a.kind(place) is not Kind.OTHER) and a.slot(place) == b.slot(other):
@@ -163,38 +206,51 @@ class _Search:
         return NONE
 
     def _fed_alike(self, place: int, expected: int) -> list[int]:
-        operands = [self._of_a[operand] for operand in self._a.operands(place)]
-        return self._by_inputs.near((self._a.kind(place), *operands), expected)
+        """Ops of the same kind whose operands are the partners of this one's."""
+        operands = [self._own.partner[operand] for operand in self._own.operands[place]]
+        near = self._by_inputs.near(sum(operands) * len(Kind) + self._own.kind[place], expected)
+        return [other for other in near if self._theirs.operands[other] == operands]
 
     def _likeness(self, place: int, other: int) -> _Likeness:
-        a, b = self._a, self._b
-        size_a, size_b = a.at("size", place), b.at("size", other)
-        is_as_large = size_a == size_b or min(size_a, size_b) < 0
-        own = paired_ancestors(a, place, self._of_a)
-        theirs = {self._of_b[source] for source in paired_ancestors(b, other, self._of_b)}
-        if own or theirs:
-            ancestry = len(own & theirs) / len(own | theirs)
+        own, theirs = self._own, self._theirs
+        sizes = own.size[place], theirs.size[other]
+        is_as_large = sizes[0] == sizes[1] or UNKNOWN in sizes
+        in_a = paired_ancestors(self._a, place, own.partner)
+        in_b = {
+            theirs.partner[source] for source in paired_ancestors(self._b, other, theirs.partner)
+        }
+        if in_a or in_b:
+            ancestry = len(in_a & in_b) / len(in_a | in_b)
         else:  # Where there are no inputs to go by, the value itself tells.
             ancestry = 1 if is_as_large and self._agree(place, other) else 0.5
-        lines = (self._line(self._lines, s.part, s.row(p).op) for s, p in ((a, place), (b, other)))
-        is_changed = changes(a.row(place).arguments, b.row(other).arguments, rtol=1e-6)
-        return _Likeness(ancestry, not is_changed, is_as_large, len(set(lines)) == 1)
+        has_same_line = own.line(own.stack[place]) == theirs.line(theirs.stack[other])
+        return _Likeness(
+            ancestry, self._has_same_arguments(place, other), is_as_large, has_same_line
+        )
+
+    def _has_same_arguments(self, place: int, other: int) -> bool:
+        codes = self._own.arguments[place], self._theirs.arguments[other]
+        if codes not in self._equal_arguments:
+            own, theirs = self._a.row(place).arguments, self._b.row(other).arguments
+            self._equal_arguments[codes] = not changes(own, theirs, ARGUMENT_RTOL)
+        return self._equal_arguments[codes]
 
 
-def paired_ancestors(side: Stretch, place: int, partners: list[int]) -> set[int]:
-    found, seen, waiting = set(), set[int](), list(side.operands(place))
+def paired_ancestors(side: Stretch, place: int, partners: Sequence[int]) -> set[int]:
+    """The nearest ones."""
+    found, seen, waiting = set(), set[int](), side.all_operands[place]
     while waiting and len(seen) < _MOST_ANCESTORS:
         if (source := waiting.pop()) not in seen:
             seen.add(source)
             if partners[source] != NONE:
                 found.add(source)
             else:
-                waiting += side.operands(source)
+                waiting += side.all_operands[source]
     return found
 
 
-def _line_of(read: Callable[[Part, str], list[str] | None], part: Part, op: int) -> str:
+def _line_of(part: Part, read: Callable[[str], list[str] | None], stack: int) -> str:
     """The text, since the numbers of lines change with every edit above them."""
-    frame = part.source.user_frame(part.graph.op_stacks[op])
-    lines = (read(part, frame.file) or [])[frame.line - 1 : frame.line] if frame else []
+    frame = part.source.user_frame(stack)
+    lines = (read(frame.file) or [])[frame.line - 1 : frame.line] if frame else []
     return "".join(lines).strip()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, lowest_of, unmeasured
@@ -22,12 +24,11 @@ _MOST_SIGNS_CHANGED = 0.05  # Rounding changes the sign of only those elements t
 def measure(rows_a: Rows, rows_b: Rows, bounds: Bounds | None) -> Array:
     """A GAP for each pair. No statistic can move by more than the elements have."""
     gaps = unmeasured(len(rows_a))
-    rows_a.measure(*_FIELDS), rows_b.measure(*_FIELDS)  # type: ignore[func-returns-value]
+    for rows in (rows_a, rows_b):
+        rows.measure(*_FIELDS)
     a, b = ({name: rows.numbers(name) for name in _FIELDS} for rows in (rows_a, rows_b))
-    a["fingerprint"], b["fingerprint"] = (
-        _fingerprints(rows_a, rows_b),
-        _fingerprints(rows_b, rows_a),
-    )
+    a["fingerprint"] = _fingerprints(rows_a, rows_b)
+    b["fingerprint"] = _fingerprints(rows_b, rows_a)
     with np.errstate(all="ignore"):
         moved = {name: np.abs(a[name] - b[name]) for name in a}
         size, norm = np.fmax(a["size"], b["size"]), np.fmax(a["norm"], b["norm"])
@@ -36,12 +37,17 @@ def measure(rows_a: Rows, rows_b: Rows, bounds: Bounds | None) -> Array:
         shift = np.fmax(moved["mean"], moved["std"])
         # Without a norm, the mean is judged against the largest element, or else against itself.
         level = _first_known(rms, peak, np.fmax(np.abs(a["mean"]), np.abs(b["mean"])))
-        error = np.fmax(_ratio(moved["norm"], norm), _ratio(shift, level))
+        rescaling = _ratio(moved["norm"], norm)
+        error = np.fmax(rescaling, _ratio(shift, level))
         largest = np.fmax(np.fmax(moved["min"], moved["max"]), moved["max_abs"])
         spike = _ratio(largest, _first_known(peak, np.abs(a["min"]), np.abs(a["max"])))
         estimate = _ratio(moved["fingerprint"], norm)
 
-    is_masked = (a["min"] <= _lowest(rows_a)) | (b["min"] <= _lowest(rows_b))
+    low_a, low_b = (
+        a["min"] <= _by_dtype(rows_a, lowest_of),
+        b["min"] <= _by_dtype(rows_b, lowest_of),
+    )
+    is_masked = low_a | low_b
     has_magnitudes = (np.isfinite(error) | np.isfinite(spike) | (finite == 0)) & ~is_masked
     health_a, health_b = rows_a.column("health"), rows_b.column("health")
     has_health = (health_a != Health.UNKNOWN) & (health_b != Health.UNKNOWN)
@@ -52,7 +58,8 @@ def measure(rows_a: Rows, rows_b: Rows, bounds: Bounds | None) -> Array:
     )
     # Statistics are summed in float32, and the more so the less exactly.
     slack = 2.0**-24 * (16 + np.sqrt(np.nan_to_num(size)))
-    for name, ratio in (("error", error), ("spike", spike), ("estimate", estimate)):
+    ratios = {"error": error, "rescaling": rescaling, "spike": spike, "estimate": estimate}
+    for name, ratio in ratios.items():
         gaps[name] = np.where(has_magnitudes & (ratio > slack) & np.isfinite(ratio), ratio, 0)
     gaps["rms"] = np.where(has_magnitudes, level, np.nan)
 
@@ -60,14 +67,13 @@ def measure(rows_a: Rows, rows_b: Rows, bounds: Bounds | None) -> Array:
     not_finite = np.maximum(counts, has_health & (health_a != health_b))
     # In a mask, -inf and a dtype's lowest number are the same thing.
     only_masks = is_masked & (moved["nan"] == 0) & (moved["pos_inf"] == 0) & (bounds is None)
-    both_masked = _holds_mask(a, rows_a) & _holds_mask(b, rows_b)
+    both_masked = (low_a | (a["neg_inf"] > 0)) & (low_b | (b["neg_inf"] > 0))
     gaps["not_finite"] = np.where(only_masks & both_masked, 0, not_finite)
     signs = np.nan_to_num([moved[name] for name in SIGN_COUNTS]).max(axis=0)
     allowed = 0 if bounds == Bounds() else 1 + _MOST_SIGNS_CHANGED * size
-    is_like = np.array(rows_a.values("dtype"), object) == np.array(rows_b.values("dtype"), object)
-    signs *= (
-        (gaps["basis"] == Basis.COUNTS) & is_like & (signs > allowed) & (bounds in (None, (0, 0)))
-    )
+    is_like = _by_dtype(rows_a, str) == _by_dtype(rows_b, str)
+    is_telling = (gaps["basis"] == Basis.COUNTS) & is_like & (bounds is None or not any(bounds))
+    signs *= is_telling & (signs > allowed)
     gaps["outside"] = np.maximum(gaps["not_finite"], signs)
     if bounds is not None:
         with np.errstate(all="ignore"):
@@ -86,13 +92,9 @@ def _first_known(*choices: Array) -> Array:
     return np.select([~np.isnan(choice) for choice in choices], choices, np.nan)
 
 
-def _lowest(rows: Rows) -> Array:
+def _by_dtype(rows: Rows, fact: Callable[[str | None], object]) -> Array:
     codes, dtypes = rows.labels("dtype")
-    return np.asarray(np.array(list(map(lowest_of, [*dtypes, None])))[codes])
-
-
-def _holds_mask(fields: dict[str, Array], rows: Rows) -> Array:
-    return np.asarray((fields["neg_inf"] > 0) | (fields["min"] <= _lowest(rows)))
+    return np.asarray(np.array(list(map(fact, [*dtypes, None])))[codes])
 
 
 def _fingerprints(rows: Rows, others: Rows) -> Array:

@@ -52,6 +52,7 @@ class _Heritage(NamedTuple):
     noise: float = 0  # The error of the nearest ancestors that agree.
     roundoff: float = 0  # The coarsest on the way from them.
     gain: float = 1  # The largest on that way.
+    rescaling: float = 0  # How far their norms differ.
 
 
 def floor_of(roundoff: Array) -> Array:
@@ -95,7 +96,7 @@ class Rounding:
             return max(least, self._carried(*ends[A]) * bool(least))
         if any(side.is_bare(place) for side, place in ends) and not matching.input_pairs(pair):
             return self._creeping(pair, least)
-        noise, roundoff, gain = self._inherited(pair)
+        noise, roundoff, gain, _ = self._inherited(pair)
         if any(stretch.kind(place) is Kind.RANDOM for stretch, place in ends):
             return max(least, MARGIN * noise)
         is_edited = matching.is_edited(pair)
@@ -109,13 +110,32 @@ class Rounding:
             if not least:
                 return math.sqrt(MARGIN * gain * noise)  # The share of elements that may flip.
         own = _TYPICAL * max(roundoff, *(_roundoff(*end) for end in ends))
-        gain = max(gain, *(self._gain(side, matching.place(side, pair)) for side in SIDES))
-        cancellation = max(self._cancellation(side, pair) for side in SIDES)
+        own_gain, cancellation = self._amplification(pair)
         least = max(least, float(floor_of(np.array(roundoff))))
-        limit = MARGIN * max(gain * noise + own, cancellation * (noise + own))
+        limit = MARGIN * max(max(gain, own_gain) * noise + own, cancellation * (noise + own))
         if is_edited and all(stretch.kind(place) is not Kind.SUM for stretch, place in ends):
             limit = min(limit, max(_MOST_FOR_EDITS, MARGIN * noise))
         return max(least, limit, _LEAST_FOR_EDITS * (is_edited and least >= _FLOAT32_FLOOR))
+
+    def limit_of_rescaling(self, pair: int) -> float:
+        """Rounding errors point every way, so they hardly move the norm of a tensor, unless a few
+        elements make up most of it. A wrong factor moves it in full."""
+        matching, heritage = self._matching, self._inherited(pair)
+        ends, limit = matching.ends(pair), float(matching.limits[pair])
+        row = matching.row(A, pair)
+        peak, norm = row.field("max_abs"), row.field("norm")
+        if not (peak and norm):
+            return math.inf
+        roundoff = max(heritage.roundoff, *(_roundoff(*end) for end in ends))
+        own = max(float(floor_of(np.array(roundoff))), _LEAST_FOR_EDITS)
+        gain, cancellation = self._amplification(pair)
+        inherited = MARGIN * max(heritage.gain, gain) * heritage.rescaling
+        return float(cancellation * max(inherited, own) + limit * (peak / norm + limit))
+
+    def _amplification(self, pair: int) -> tuple[float, float]:
+        """The op's gain and its cancellation, each on the side where it is larger."""
+        gains = (self._gain(side, self._matching.place(side, pair)) for side in SIDES)
+        return max(gains), max(self._cancellation(side, pair) for side in SIDES)
 
     def _carried(self, stretch: Stretch, place: int) -> float:
         if stretch.takes_state(place):
@@ -140,7 +160,8 @@ class Rounding:
         heritages = [self._of(side, source, depth + 1) for source in stretch.inputs(place)]
         state = self._state if stretch.takes_state(place) else 0
         unseen = self.noise_so_far if stretch.takes_unseen(place) else 0
-        return _Heritage(*map(max, _Heritage(state), _Heritage(unseen), *heritages))
+        outside = max(state, unseen)
+        return _Heritage(*map(max, _Heritage(), _Heritage(outside, rescaling=outside), *heritages))
 
     def _of(self, side: int, place: int, depth: int) -> _Heritage:
         if (side, place) not in self._heritages:
@@ -154,26 +175,32 @@ class Rounding:
         matching = self._matching
         stretch, pair = matching.sides[side], matching.pair_at(side, place)
         if pair == NONE or matching.standings[pair] not in (*AGREEING, Standing.SWAMPED):
-            noise, roundoff, gain = self._above(side, place, depth)
+            noise, roundoff, gain, rescaling = self._above(side, place, depth)
             roundoff = max(roundoff, _roundoff(stretch, place))
-            return _Heritage(
-                max(noise, _TYPICAL * roundoff), roundoff, max(gain, self._gain(side, place))
-            )
+            gain = max(gain, self._gain(side, place))
+            return _Heritage(max(noise, _TYPICAL * roundoff), roundoff, gain, rescaling)
+        noise = self._likely_noise(side, place, depth)
+        return _Heritage(noise, rescaling=float(matching.gaps["rescaling"][pair]))
+
+    def _likely_noise(self, side: int, place: int, depth: int) -> float:
+        """Of a pair that agrees. Without values, what was measured is only part of the evidence."""
+        matching = self._matching
+        stretch, pair = matching.sides[side], matching.pair_at(side, place)
         seen, gap = noise_of(matching, pair), matching.gaps[pair]
         if gap["basis"] == Basis.VALUES or matching.standings[pair] == Standing.SWAMPED:
-            return _Heritage(seen)
+            return seen
         above = self._above(side, place, depth)
         roundoffs = {_roundoff(*end) for end in matching.ends(pair)}
         rounds = stretch.kind(place) not in MOVES and bool(seen or above.noise)
         own = _TYPICAL * max(roundoffs) * (rounds or len(roundoffs) > 1)
         if gap["basis"] == Basis.STATISTICS:  # They show only a small part of an error.
-            return _Heritage(max(seen, math.hypot(above.noise, own * rounds)))
+            return max(seen, math.hypot(above.noise, own * rounds))
         if _is_unbounded(stretch, place) or not _roundoff(stretch, place):
-            return _Heritage(max(seen, above.noise))
+            return max(seen, above.noise)
         gain = max(above.gain, self._gain(side, place), self._cancellation(side, pair))
         # One fingerprint may be small by chance, or large from a fault that was just missed.
         credible = min(seen, _MOST_GROWTH * gain * (above.noise + own))
-        return _Heritage(max(gap["error"], credible, _FADING * above.noise, own))
+        return float(max(gap["error"], credible, _FADING * above.noise, own))
 
     def _gain(self, side: int, place: int) -> float:
         """An exponential turns its operand's absolute error into a relative one."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tfdbg_cli.analysis import selection
-from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op
+from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op, makes_no_data
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump, in_run
 from tfdbg_cli.model.errors import UserError
@@ -50,11 +50,6 @@ def _some(rows: Rows, dump: Dump, where: str) -> Rows:
 
 def _holds_data(rows: Rows) -> Array:
     """Handles and memory that was never written are neither the same nor different."""
-
-    def makes_no_data(op_type: str) -> bool:
-        is_handle = op_type == "VarHandleOp"
-        return is_handle or kind_of_op(op_type) in (Kind.HANDLE, Kind.UNINITIALIZED)
-
     wanted = ~selection.having(rows, "op_type", makes_no_data)
     wanted &= ~selection.having(rows, "dtype", ("resource", "variant").__contains__)
     wanted &= rows.column("stored") != Stored.UNINITIALIZED

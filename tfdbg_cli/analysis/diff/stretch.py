@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import bisect
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tfdbg_cli.analysis.dataflow import Dataflow, input_rows
+from tfdbg_cli.analysis.diff.edges import Edges
 from tfdbg_cli.analysis.diff.labels import Labels
-from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_watch
+from tfdbg_cli.analysis.op_kinds import SOURCES, Kind
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import UNKNOWN
 
 _COPIES = (Kind.COPY, Kind.CAST, Kind.MERGE, Kind.SWITCH)
 _MOST_COPIES = 64  # In a row; a loop of a graph may consist of nothing else.
+_KINDS = {kind.value: kind for kind in Kind}
 
 
 class Stretch:
     def __init__(self, labels: Labels, indices: Array) -> None:
         self.labels, self.part, self.indices = labels, labels.part, indices
         self.tensors = self.part.table["tensor"][indices]
-        self._op: Callable[[int], int] = self.part.graph.tensor_ops[self.tensors].item
-        self._op_types = self.part.graph.op_types
-        self._inputs: dict[int, tuple[int, ...]] = {}
-        self._operands: dict[int, tuple[int, ...]] = {}
+        self.kinds = labels.kinds[self.tensors]
+        self._traced: dict[int, list[int]] = {}
         self._with_state: set[int] = set()
         self._with_unseen: set[int] = set()
 
@@ -46,13 +46,11 @@ class Stretch:
         return self.part.table.at(column, self.indices.item(place))
 
     def kind(self, place: int) -> Kind:
-        return self.labels.kinds[self._op(place)]
+        return _KINDS[self.kinds.item(place)]
 
     def op_type(self, place: int) -> str:
-        return self._op_types[self._op(place)]
-
-    def module(self, place: int) -> str:
-        return self.labels.modules[self._op(place)]
+        code: int = self.labels.op_types.item(self.tensors.item(place))
+        return self.part.graph.op_types.distinct[code]
 
     def slot(self, place: int) -> int:
         return int(self.part.graph.tensor_slots.item(self.tensors.item(place)))
@@ -72,21 +70,21 @@ class Stretch:
 
     def is_bare(self, place: int) -> bool:
         """Whether it is only an array with a name, and no op's result."""
-        return not self.labels.has_ops or is_watch(self.op_type(place))
+        return not self.labels.has_ops or bool(self.labels.is_watch[self.tensors[place]])
 
-    def inputs(self, place: int) -> tuple[int, ...]:
+    def inputs(self, place: int) -> list[int]:
         """Those that are part of the stretch."""
-        if place not in self._inputs:
-            self._inputs[place] = self._find_inputs(place) if self.labels.has_ops else ()
-        return self._inputs[place]
+        if not self.labels.has_ops:
+            return []
+        if named := self._named_inputs[place]:
+            return named
+        if place not in self._traced:
+            self._traced[place] = self._trace_inputs(place)
+        return self._traced[place]
 
-    def operands(self, place: int) -> tuple[int, ...]:
+    def operands(self, place: int) -> list[int]:
         """Its inputs, as they were before any copy or cast."""
-        if place not in self._operands:
-            inputs = self.inputs(place)
-            origins = tuple(map(self.origin, inputs))
-            self._operands[place] = inputs if origins == inputs else origins
-        return self._operands[place]
+        return list(map(self.origin, self.inputs(place)))
 
     def origin(self, place: int) -> int:
         for _ in range(_MOST_COPIES):
@@ -108,29 +106,43 @@ class Stretch:
         return not (self.inputs(place) or makes_its_own) or place in self._with_unseen
 
     @cached_property
-    def consumers(self) -> list[list[int]]:
-        consumers: list[list[int]] = [[] for _ in range(len(self))]
-        for place in range(len(self)):
-            for source in self.inputs(place):
-                consumers[source].append(place)
-        return consumers
+    def all_inputs(self) -> Edges:
+        named = self._named_inputs
+        places = np.flatnonzero((named.counts == 0) & self.labels.has_ops)
+        traced = list(map(self.inputs, places.tolist()))
+        owners = np.append(named.owners, np.repeat(places, list(map(len, traced))))
+        targets = np.append(named.targets, [source for sources in traced for source in sources])
+        return Edges.sorted(owners, targets, len(self)) if any(traced) else named
 
     @cached_property
-    def _places(self) -> dict[int, int]:
-        return dict(zip(self.indices.tolist(), range(len(self)), strict=True))
+    def all_operands(self) -> Edges:
+        inputs, copies = self.all_inputs, np.flatnonzero(np.isin(self.kinds, _COPIES))
+        origins = np.arange(len(self))
+        origins[copies] = list(map(self.origin, copies.tolist()))
+        return Edges(inputs.owners, origins[inputs.targets], len(self)) if len(copies) else inputs
 
     @cached_property
-    def _edges(self) -> tuple[Array, Array] | None:
-        """Those that executions name, unless a call may lead somewhere else."""
-        is_plain = not self.part.derived(Dataflow).has_functions
-        return (self.part.edge_starts, self.part.edge_targets) if is_plain else None
+    def consumers(self) -> Edges:
+        return Edges.sorted(self.all_inputs.targets, self.all_inputs.owners, len(self))
 
-    def _find_inputs(self, place: int) -> tuple[int, ...]:
-        if self._edges:
-            (starts, targets), index = self._edges, self.indices.item(place)
-            named = targets[starts.item(index) : starts.item(index + 1)].tolist()
-            if named and all(map(self._places.__contains__, named)):
-                return tuple(map(self._places.__getitem__, named))
+    @cached_property
+    def _named_inputs(self) -> Edges:
+        """Of the rows that name their inputs and find them all here. A call may lead elsewhere."""
+        part, indices, count = self.part, self.indices, len(self)
+        if part.derived(Dataflow).has_functions:
+            return Edges(indices[:0], indices[:0], count)
+        starts = part.edge_starts[indices].astype(np.int64)
+        counts = part.edge_starts[indices + 1] - starts
+        owners = np.repeat(np.arange(count), counts)
+        rows = part.edge_targets[
+            np.arange(len(owners)) + (starts + counts - counts.cumsum())[owners]
+        ]
+        places = np.minimum(indices.searchsorted(rows), count - 1)
+        is_whole = ~np.isin(owners, owners[indices[places] != rows])
+        return Edges(owners[is_whole], places[is_whole], count)
+
+    def _trace_inputs(self, place: int) -> list[int]:
+        """Across calls, and across rows that are not listed."""
         flow, row = self.part.derived(Dataflow), self.row(place)
         operands = flow.operands(flow.node(row.index))
         if any(not node.is_recorded and not flow.operands(node) for node in operands):
@@ -138,15 +150,16 @@ class Stretch:
         found, waiting, seen = [], input_rows(row)[::-1], {row.index}
         while waiting:
             source = waiting.pop()
-            if source.index in self._places:
-                found.append(self._places[source.index])
+            at = bisect.bisect_left(self.indices.data, source.index)
+            if at < len(self) and self.indices[at] == source.index:
+                found.append(at)
             elif self.part.table.at("step", source.index) != self.at("step", place):
                 self._with_state.add(place)
             elif not self.part.table.at("hidden", source.index):
-                kind = self.labels.kinds[source.op]
+                kind = self.labels.kinds[source.tensor]
                 if kind not in (Kind.HANDLE, Kind.VARIABLE, Kind.UNINITIALIZED):
                     self._with_unseen.add(place)
             elif source.index not in seen:
                 seen.add(source.index)
                 waiting += input_rows(source)[::-1]
-        return tuple(found)
+        return found
