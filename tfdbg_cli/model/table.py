@@ -104,8 +104,7 @@ class Table:
         """A whole column, for comparing and indexing. For arithmetic, `take` it."""
         if name not in self._columns:
             column = self._entries.get(f"row.{name}")
-            if column is None:
-                column = narrowed(np.array([DEFAULTS[name]], wide_type(name)))
+            column = _narrow_default(name) if column is None else column
             # Another thread may have filled it in meanwhile.
             self._columns.setdefault(name, np.broadcast_to(column, self._count))
         return self._columns[name]

@@ -90,7 +90,7 @@ class Investigation:
         """In how many steps the likes of these rows occur."""
         models = np.array(self._models)
         is_like = np.isin(models, models[list(map(self._stretch_of, rows))])
-        if len(untraced := np.setdiff1d(models, self._worth_tracing)):
+        if len(untraced := models[~np.isin(models, self._worth_tracing)]):
             has_look = np.isin(self._looks, self._looks[np.searchsorted(self._bad, rows)])
             is_like |= np.isin(models, untraced) & np.logical_or.reduceat(has_look, self._starts)
         return int(is_like.sum())

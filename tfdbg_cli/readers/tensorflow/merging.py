@@ -22,6 +22,8 @@ _MARKS = {Field.TYPE_STRING: "\x1e", Field.TYPE_BYTES: b"\x1e", Field.TYPE_INT32
 
 
 class Column:
+    """One field of so many messages."""
+
     def __init__(self, values: list[Any], mark: object, count: int) -> None:
         self._values = values
         if values[1::2].count(mark) == count == len(values) / 2 and mark not in values[::2]:
@@ -54,18 +56,20 @@ def columns_of(name: str, messages: list[bytes]) -> tuple[dict[str, Column], lis
     try:
         return _columns_of(name, messages), []
     except DamageError:
-        invalid = [number for number, one in enumerate(messages) if not _is_valid(name, one)]
+        invalid = list(_invalid(name, messages, 0))
     left_out = set(invalid)
     return _columns_of(name, [m for n, m in enumerate(messages) if n not in left_out]), invalid
 
 
-def _is_valid(name: str, message: bytes) -> bool:
+def _invalid(name: str, messages: list[bytes], start: int) -> Iterator[int]:
     try:
-        parse(name, message)
-        _columns_of(name, [message])
+        _columns_of(name, messages)
     except DamageError:
-        return False
-    return True
+        if not (half := len(messages) // 2):
+            yield start
+            return
+        yield from _invalid(name, messages[:half], start)
+        yield from _invalid(name, messages[half:], start + half)
 
 
 def _columns_of(name: str, messages: list[bytes]) -> dict[str, Column]:

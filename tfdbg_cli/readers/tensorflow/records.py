@@ -28,6 +28,7 @@ _FIRST_READ = 1 << 12
 # With fewer lanes or longer records than these, NumPy is slower than a plain loop.
 _LANE_BYTES, _LEAST_LANES, _LONGEST_USUAL = 1 << 14, 100, 512
 _USUAL_SHARE = 64  # A length is usual if one record in so many has it.
+_MANY_LENGTHS = 256
 _NONE = np.empty(0, np.int64), np.empty(0, np.int64)
 _MASK_DELTA = 0xA282EAD8
 _HEADER = struct.Struct("<QI")
@@ -171,10 +172,7 @@ def _walk(block: bytes, usual: Array) -> tuple[Array, Array]:
         return _NONE
     length, high, checksum = _rows(block, found, HEADER).view("<u4").T
     sound = (length <= BULKY) & (high == 0)
-    counts = np.bincount(length * sound)
-    expected = np.zeros(len(counts), np.uint32)
-    expected[counts > 0] = list(map(_header_checksum, np.flatnonzero(counts).tolist()))
-    sound &= checksum == expected[length * sound]
+    sound &= checksum == _header_checksums(length * sound)
     count = len(found) if sound.all() else sound.argmin()
     return found[:count], length[:count].astype(np.int64)
 
@@ -218,6 +216,15 @@ def _rows(block: bytes, starts: Array, width: int) -> Array:
 @lru_cache(maxsize=1 << 14)
 def _header_checksum(length: int) -> int:
     return masked(crc32c(length.to_bytes(8, "little")))
+
+
+def _header_checksums(lengths: Array) -> Array:
+    if len(lengths) < _MANY_LENGTHS:  # Too few to be worth a table.
+        return np.array(list(map(_header_checksum, lengths.tolist())))
+    present = np.flatnonzero(np.bincount(lengths))
+    table = np.zeros(present[-1] + 1, np.uint32)
+    table[present] = list(map(_header_checksum, present.tolist()))
+    return np.asarray(table[lengths])
 
 
 def _sound_length(block: bytes, position: int = 0) -> int | None:

@@ -214,8 +214,9 @@ class Executions:
         if graph_id := self._templates[template].graph_id:
             return self._functions.function(graph_id)
         # Under a gradient tape, a call does not say which graph it runs.
-        call = _CALL.fullmatch(self._types[template])
-        named = [f for f in self._functions.by_id.values() if call and f.name == call["name"]]
+        if not (call := _CALL.fullmatch(self._types[template])):
+            return None
+        named = [f for f in self._functions.by_id.values() if f.name == call["name"]]
         return named[0] if len(named) == 1 else None
 
     def _producers(self, owners: Array, ids: Array) -> Array:

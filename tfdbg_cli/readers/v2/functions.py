@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice, repeat
 
 from tfdbg_cli.model.builder import PartBuilder
 from tfdbg_cli.model.graph import NO_OUTPUT
@@ -81,6 +82,8 @@ class Functions:
         self.by_id: dict[str, Function] = {}
         self.devices: dict[int, int] = {}  # From TensorFlow's numbers to ours.
         self.has_dangling_ids = False
+        self._tensor_keys: list[tuple[int, ...]] = []  # By tensor, as far as it has been needed.
+        self._first_outputs: dict[int | None, int] = {}  # By op: a short cut to the usual tensor.
         for offsets, payloads in files.record_lists("graphs"):
             self._add_records(files, offsets, payloads)
         for function in self.by_id.values():
@@ -95,10 +98,13 @@ class Functions:
 
     def traced_tensor(self, graph_id: str, name: str, slot: int) -> int:
         function = self.by_id.get(graph_id) or self.function(graph_id)
-        if (op := function.ops.get(name)) is None:
+        op = function.ops.get(name)
+        if not slot and op in self._first_outputs:
+            return self._first_outputs[op]
+        if op is None:
             self.has_dangling_ids = True
             op = function.ops[name] = self._graph.add_op(name, "", function.scope)
-        return self._graph.tensors[op, slot if slot > 0 else 0]
+        return self._graph.tensors[op, max(slot, 0)]
 
     def _add_records(self, files: FileSet, offsets: list[int], payloads: list[bytes]) -> None:
         columns, invalid = columns_of("GraphEvents", payloads)
@@ -139,11 +145,13 @@ class Functions:
         self, graph_id: str, name: str, op_type: str, inputs: list[str], count: int, stack: int
     ) -> None:
         graph, function = self._graph, self.by_id.get(graph_id) or self.function(graph_id)
-        tensors, operands = graph.tensors, [self._input(function, one) for one in inputs]
+        tensors, operands = graph.tensors, list(map(self._input, repeat(function), inputs))
         if (op := function.ops.get(name)) is None:
             op = function.ops[name] = graph.add_op(name, op_type, function.scope)
         graph.types[op], graph.inputs[op], graph.stacks[op] = op_type, operands, stack
         first = tensors.setdefault((op, 0 if count > 0 else NO_OUTPUT), len(tensors))
+        if count > 0:
+            self._first_outputs[op] = first
         if count > 1:
             tensors.numbers((op, slot) for slot in range(min(count, _MOST_OUTPUTS)))
         if function.results or op_type in _SHAPING:
@@ -197,7 +205,8 @@ class Functions:
         """
         if len(parameters) != len(arguments):
             return parameters
-        keys, graph = list(self._graph.tensors), self._graph
+        keys, graph = self._tensor_keys, self._graph
+        keys += reversed(list(islice(reversed(graph.tensors), len(graph.tensors) - len(keys))))
         names = {tensor: graph.names[keys[tensor][0]] for tensor in (*parameters, *arguments)}
         free, placed = list(parameters), dict[int, int]()
         for place in sorted(range(len(arguments)), key=lambda at: -len(names[arguments[at]])):
@@ -211,6 +220,8 @@ class Functions:
         return [placed[at] if at in placed else next(rest) for at in range(len(parameters))]
 
     def _input(self, function: Function, name: str) -> int:
+        if name[-2:] == ":0" and (op := function.ops.get(name[:-2])) in self._first_outputs:
+            return self._first_outputs[op]
         node, slot = split_tensor_name(name)
         if node not in function.ops:
             call = _CALL.fullmatch(node)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from itertools import compress, count, repeat
+from itertools import compress, count, filterfalse, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ class Templates:
 
     def numbers(self, templates: list[bytes]) -> Array:
         known = self._numbers
-        if new := [template for template in dict.fromkeys(templates) if template not in known]:
+        if new := list(dict.fromkeys(filterfalse(known.__contains__, templates))):
             digests = self._digest(new)
             valid = [digest is not None for digest in digests]
             known.update(zip(compress(new, valid), count(len(self.digests)), strict=False))
