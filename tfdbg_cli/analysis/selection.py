@@ -39,13 +39,6 @@ def not_finite(rows: Rows) -> tuple[Rows, Rows]:
     return rows[column == Health.BAD], rows[column == Health.UNKNOWN]
 
 
-def in_span(rows: Rows, field: str, span: slice) -> Array:
-    """Which rows have a step or the like within the span. A negative bound counts from the end."""
-    numbers = rows.column(field) if field != "rank" else np.nan_to_num(rows.numbers(field), nan=-1)
-    start, stop, _ = span.indices(int(numbers.max(initial=-1)) + 1)
-    return np.asarray((numbers >= start) & (numbers < stop))
-
-
 def sorted_by(rows: Rows, field: str | None, reverse: bool = False) -> Rows:
     """None keeps the execution order, which also breaks ties. What is unknown comes last."""
     rows = rows[::-1] if reverse else rows

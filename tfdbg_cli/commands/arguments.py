@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from tfdbg_cli.commands.result import Result
-from tfdbg_cli.model.dump import Dump, narrow
+from tfdbg_cli.model.choice import Choice, span_text
+from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.view import Index, TensorView
@@ -33,12 +34,12 @@ class Regex(click.ParamType[re.Pattern[str]]):
             self.fail(f"{value!r} is not a regular expression: {error}", param, ctx)
 
 
-class Span(click.ParamType[slice]):
+class Span(click.ParamType[int | slice]):
     """`N`, `A:B`, `A:` or `:B`. As in Python, B is left out and -1 is the last."""
 
     name = "n[:m]"
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> slice:
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | slice:
         bounds = [bound.strip() for bound in value.split(":")]
         if (
             len(bounds) > 2
@@ -47,7 +48,7 @@ class Span(click.ParamType[slice]):
         ):
             self.fail(f"{value!r} is neither a number nor a range such as 10:20", param, ctx)
         if len(bounds) == 1:
-            return slice(int(value), int(value) + 1 or None)
+            return int(value)
         return slice(*(int(bound) if bound else None for bound in bounds))
 
 
@@ -95,7 +96,7 @@ def as_typed(options: Mapping[str, object]) -> list[str]:
 
 def _value_text(value: object) -> str:
     if isinstance(value, slice):
-        return ":".join("" if bound is None else str(bound) for bound in (value.start, value.stop))
+        return span_text(value)
     return str(value.pattern if isinstance(value, re.Pattern) else value)
 
 
@@ -108,14 +109,16 @@ class Pick(NamedTuple):
     run: str | None = None
     rank: int | None = None
 
+    @property
+    def choice(self) -> Choice:
+        return Choice(self.run, self.rank, self.step, self.iteration)
+
     def rows(self, dump: Dump, name: str) -> Rows:
         """At least one row."""
         return self.among(dump.find(name), name)
 
     def among(self, rows: Rows, name: str) -> Rows:
-        rows = narrow(
-            rows, name, step=self.step, iteration=self.iteration, run=self.run, rank=self.rank
-        )
+        rows = self.choice.some_of(rows, name)
         if self.number is None:
             return rows
         if not -len(rows) <= self.number < len(rows):

@@ -22,6 +22,7 @@ from tfdbg_cli.commands.arguments import (
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -95,10 +96,10 @@ def diff(
 
 
 def _plan(
-    step: slice | None,
+    step: int | slice | None,
     run: str | None,
     rank: int | None,
-    other_step: slice | None,
+    other_step: int | slice | None,
     other_run: str | None,
     other_rank: int | None,
     names: re.Pattern[str] | None,
@@ -110,17 +111,17 @@ def _plan(
     from tfdbg_cli.analysis.diff.comparison import Plan
     from tfdbg_cli.analysis.diff.gaps import Bounds
     from tfdbg_cli.analysis.diff.labels import Rename
-    from tfdbg_cli.analysis.diff.sides import Choice
 
     given = [bound for bound in (rtol, atol) if bound is not None]
     if exact and given:
         raise UserError("diff: --exact cannot go with --rtol or --atol")
     if not all(map(math.isfinite, given)):
         raise UserError("diff: --rtol and --atol must be finite")
-    other_rank = rank if other_rank is None else other_rank
+    own, other = Choice(run, rank, step), Choice(other_run, other_rank, other_step)
     return Plan(
-        Choice(step, run, rank, names),
-        Choice(other_step or step, other_run or run, other_rank, names),
+        own,
+        own._replace(**{name: one for name, one in other._asdict().items() if one is not None}),
+        names,
         [Rename.parse(rule) for text in rules for rule in _rules_in(text)],
         Bounds(rtol or 0, atol or 0) if exact or given else None,
     )

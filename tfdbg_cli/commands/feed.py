@@ -10,8 +10,9 @@ import numpy as np
 from tfdbg_cli.commands.listing import Listing, Request, sort_field
 from tfdbg_cli.commands.result import Display, Json, Result
 from tfdbg_cli.commands.row_table import column_width, row_table
+from tfdbg_cli.model.choice import counts_back
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.dump import Dump, is_run
+from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.growing import GrowingPart, GrowingTable
 from tfdbg_cli.model.rows import Rows
@@ -60,9 +61,8 @@ class Feed:
     def __init__(self, request: Request) -> None:
         if request.reverse or sort_field(request.sort_by) is not None:
             raise UserError("lt: --follow lists rows as they come, so it cannot sort them")
-        for span in filter(None, (request.step, request.rank)):
-            if min(span.start or 0, span.stop or 0) < 0:
-                raise UserError("lt: with --follow there is no last step or rank to count from")
+        if counts_back(request.step) or counts_back(request.rank):
+            raise UserError("lt: with --follow there is no last step or rank to count from")
         self._request = request
         self._cursors: dict[int, _Cursor] = {}
         self.widths: dict[str, int] = {}  # Of the columns, as last shown.
@@ -81,12 +81,8 @@ class Feed:
             recent, due = (part, np.empty(0, int)) if is_same else cursor.advance(part, not is_last)
             parts.append(recent)
             rows.append(due)
-        new, request = Rows.of(parts, rows), self._request
-        if request.run is not None and not any(
-            is_run(request.run, one) for one in new.labels("run")[1]
-        ):
-            return None
-        listing = Listing.of(new, request)
+        request = self._request
+        listing = Listing.of(Rows.of(parts, rows), request)
         self.unjudged += len(listing.unjudged)
         if request.limit is not None:
             self._request = replace(request, limit=request.limit - len(listing.rows))

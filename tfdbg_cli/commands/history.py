@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import click
 import numpy as np
 
 from tfdbg_cli.analysis import selection
-from tfdbg_cli.commands.arguments import TENSOR, Pick, Span, rank_option, run_option
+from tfdbg_cli.commands.arguments import TENSOR, Span, rank_option, run_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import places, row_table
 from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
-from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import Health
 from tfdbg_cli.text import phrases
@@ -41,16 +42,14 @@ _MARK = "<- first bad"
 @click.option("-i", "--iteration", type=Span(), help="Only these loop iterations.")
 @run_option
 @rank_option
-def history(
-    session: Session, tensor: str, run: str | None, rank: int | None, **spans: slice | None
-) -> Result:
+def history(session: Session, tensor: str, **chosen: Any) -> Result:
     """Show a tensor over time, and where it first went bad.
 
     It has a line for every step and loop iteration. An @ID stands for its tensor. A list that a
     loop filled stands for the tensor that it collects.
     """
     dump = session.dump
-    rows = Pick(run=run, rank=rank).rows(dump, tensor)
+    rows = dump.find(tensor, run=chosen["run"], rank=chosen["rank"])
     if tensor.startswith("@"):
         part, tensor = rows[0].part, rows[0].name
         rows = dump.find(tensor)
@@ -60,12 +59,7 @@ def history(
         ]
     if len(elements := _elements(dump, rows)):
         rows, tensor = elements, f"{elements[0].name}, collected in {tensor}"
-    for field, span in spans.items():
-        if span is not None:
-            rows = rows[selection.in_span(rows, field, span)]
-            if not len(rows):
-                raise UserError(f"{tensor} was not recorded in those {field}s")
-    return History(tensor, rows, dump.has_several_runs)
+    return History(tensor, Choice(**chosen).some_of(rows, tensor), dump.has_several_runs)
 
 
 def _elements(dump: Dump, lists: Rows) -> Rows:

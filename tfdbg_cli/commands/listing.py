@@ -17,7 +17,7 @@ from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import TITLES, places, row_table
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.model.dump import in_run
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import RECORD_FIELDS, Rows
 from tfdbg_cli.model.table import UNKNOWN
@@ -71,6 +71,7 @@ def list_tensors(session: Session, **options: Any) -> Result:
 
     A filter never passes a tensor that it cannot judge. It says how many there were.
     """
+    Choice(options["run"]).parts(session.dump.parts)  # A misspelt run is an error.
     return Listing.of(session.dump.rows, Request(**options))
 
 
@@ -82,9 +83,9 @@ class Request:
     filter_exclude_node_names: re.Pattern[str] | None = None
     node_name_filter: re.Pattern[str] | None = None
     op_type_filter: re.Pattern[str] | None = None
-    step: slice | None = None
+    step: int | slice | None = None
     run: str | None = None
-    rank: slice | None = None
+    rank: int | slice | None = None
     where: str | None = None
     sort_by: str = "timestamp"
     reverse: bool = False
@@ -109,13 +110,10 @@ class Listing(Result):
         if request.filter_exclude_node_names and not request.tensor_filter:
             raise UserError("lt: -fenn works only together with -f")
         unjudged, named = [], {request.sort_by}
-        if request.run is not None:
-            rows = in_run(rows, request.run, "the dump")
-        if request.rank:
-            rows = rows[selection.in_span(rows, "rank", request.rank)]
-        if request.step:  # After those, so that -1 is the last step of what they chose.
+        rows = Choice(request.run, request.rank).among(rows)
+        if request.step is not None:
             unjudged.append(rows[rows.column("step") == UNKNOWN])
-            rows = rows[selection.in_span(rows, "step", request.step)]
+            rows = Choice(request.run, request.rank, request.step).among(rows)
         if pattern := request.node_name_filter:
             rows = rows[selection.having(rows, "name", partial(selection.name_matches, pattern))]
         if pattern := request.filter_exclude_node_names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import click
@@ -17,8 +17,9 @@ from tfdbg_cli.analysis.selection import health
 from tfdbg_cli.commands.arguments import OP, Pick, pick_options
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.dump import Dump, is_run, narrow
+from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Row, Rows
@@ -65,52 +66,44 @@ def most_telling(rows: Rows) -> Row:
 def find_execution(dump: Dump, name: str, pick: Pick) -> Execution:
     if name.startswith("@"):
         return _execution_of(pick.rows(dump, name)[0])
-    candidates = _candidates(dump, [part for part, _ in stretches(dump, pick)], name)
+    chosen = dict(stretches(dump, pick))
+    part, tensors = _candidates(dump, list(chosen), name)[0]
     if _has_rows(dump, name, pick):
         found = _execution_of(most_telling(pick.rows(dump, name)))
     else:
-        found = _unrecorded(*candidates[0], name, pick)
+        found = _unrecorded(Stretch(part, chosen[part]), tensors, name, pick)
     is_whole_op = pick.number is None and found.part.graph.ops_named(name)
     return _main_output(found) if is_whole_op else found
 
 
 def stretches(dump: Dump, pick: Pick) -> list[Stretch]:
     """The rows of the run, rank and step that were picked. There must be some."""
-    if found := _stretches_of(dump.parts, pick):
-        return found
-    picked = {"run": pick.run, "rank": pick.rank, "step": pick.step}
-    asked = ", ".join(f"{name} {value}" for name, value in picked.items() if value is not None)
-    raise UserError(f"the dump has no {asked}; `info` says what it has")
-
-
-def _stretches_of(parts: Sequence[Part], pick: Pick) -> list[Stretch]:
-    found = []
-    for part in (part for part in parts if pick.rank in (None, part.rank)):
-        wanted, steps = np.ones(len(part.table), bool), part.table["step"]
-        if pick.run is not None:
-            runs = np.array([is_run(pick.run, run) for run in part.runs])
-            if not runs.any():
-                continue
-            wanted &= runs[part.table["run"]]
-        if pick.step is not None:
-            count = int(steps[wanted].max(initial=-1)) + 1
-            step = pick.step if pick.step >= 0 else count + pick.step
-            wanted &= (steps == step) & (step >= 0)
-        if wanted.any():
-            stop = len(wanted) - int(wanted[::-1].argmax())
-            found.append(Stretch(part, slice(int(wanted.argmax()), stop)))
-        elif pick.step is None:  # A graph that left no rows.
-            found.append(Stretch(part, slice(0, 0)))
-    return found
+    choice, parts = pick.choice._replace(iteration=None), dump.parts
+    found = {part: slice(0, len(part.table)) for part in choice.parts(parts)}
+    if choice.run is not None or choice.step is not None:
+        every_row = Rows(parts, np.arange(sum(len(part.table) for part in parts)))
+        rows = (
+            choice.among(every_row)
+            if choice.step is None
+            else choice.some_of(every_row, "the dump")
+        )
+        # A graph that left no rows has no steps.
+        found = {p: own for p, own in found.items() if not own.stop and choice.step is None}
+        found |= {
+            part: slice(int(own[0]), int(own[-1]) + 1)
+            for part, _, own in rows.by_part()
+            if len(own)
+        }
+    return [Stretch(part, rows) for part, rows in found.items()]
 
 
 def _execution_of(row: Row) -> Execution:
     return Execution(row.part, Node(row.tensor, row.index, row.index))
 
 
-def _unrecorded(part: Part, tensors: list[int], name: str, pick: Pick) -> Execution:
+def _unrecorded(stretch: Stretch, tensors: list[int], name: str, pick: Pick) -> Execution:
     """It left no row there, so the rows around it have to say which execution is meant."""
-    ((_, rows),) = _stretches_of([part], pick)
+    part, rows = stretch
     for witnesses in _witnesses(part, tensors):
         found = np.flatnonzero(witnesses[rows]) + rows.start
         if len(found):
@@ -182,7 +175,7 @@ def _witnesses(part: Part, tensors: list[int]) -> Iterator[Array]:
 
 def _moment(witnesses: Rows, name: str, pick: Pick) -> int:
     """The last row of the iteration that was picked, or else of the first step that went bad."""
-    rows = narrow(witnesses, name, iteration=pick.iteration)
+    rows = Choice(iteration=pick.iteration).some_of(witnesses, name)
     if pick.number is not None:
         raise UserError(f"{name} left no dumps for -n to pick from; use --step or --iteration")
     step = rows.parts[0].table.at("step", most_telling(rows).index)

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.fields import IDS_PER_PART
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.problems import Problem
-from tfdbg_cli.model.ranks import ranks_phrase
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.suggest import did_you_mean
 
@@ -72,12 +72,7 @@ class Dump:
 
     def on_rank(self, rank: int | None) -> Dump:
         """Only one worker's parts, or with None all. Look up an `@ID` in the whole."""
-        parts = [part for part in self.parts if rank in (None, part.rank)]
-        if not parts:
-            known = [part.rank for part in self.parts if part.rank is not None]
-            has = ranks_phrase(known) if known else "none"
-            raise UserError(f"the dump has no rank {rank}; it has {has}")
-        return self if rank is None else Dump(self.path, parts)
+        return self if rank is None else Dump(self.path, Choice(rank=rank).parts(self.parts))
 
     def find(
         self,
@@ -90,12 +85,12 @@ class Dump:
     ) -> Rows:
         """The rows of a tensor, or the row `@ID`. Raises UserError if there are none.
 
-        A negative step or iteration counts from the last.
+        A step of -1 is the last that the dump recorded, as on the command line.
         """
         rows = self.rows_named(name)
         if not len(rows):
             raise UserError(self._explain_absence(name))
-        return narrow(rows, name, step=step, iteration=iteration, run=run, rank=rank)
+        return Choice(run, rank, step, iteration).some_of(rows, name)
 
     def rows_named(self, name: str) -> Rows:
         found = [np.empty(0, np.int64) for _ in self.parts]
@@ -136,34 +131,3 @@ class Dump:
                 because = part.reasons[reason] if reason >= 0 else ""
                 return f"{name} is in the graph but was not recorded. {because}".strip()
         return f"no tensor is named {name}{did_you_mean(name, self.tensor_names())}"
-
-
-def is_run(run: str, label: str) -> bool:
-    """A run goes by its label, or by any whole folders of it."""
-    return f"/{run.strip('/')}/" in f"/{label}/"
-
-
-def in_run(rows: Rows, run: str, name: str) -> Rows:
-    codes, runs = rows.labels("run")
-    chosen = [code for code, label in enumerate(runs) if is_run(run, label)]
-    if not chosen:
-        raise UserError(f"{name} has no run {run}; it has {', '.join(runs[:8]) or 'none'}")
-    return rows[np.isin(codes, chosen)]
-
-
-def narrow(rows: Rows, name: str, *, run: str | None = None, **wanted: int | None) -> Rows:
-    """Those rows that have the given run, rank, step and iteration. There must be one."""
-    if run is not None:
-        rows = in_run(rows, run, name)
-    for field in ("rank", "step", "iteration"):
-        if (number := wanted.get(field)) is None:
-            continue
-        numbers = rows.numbers(field)
-        known = sorted(set(numbers[~np.isnan(numbers)].astype(int).tolist()))
-        if -len(known) <= number < 0:
-            number = known[number]
-        if number not in known:
-            span = f"{known[0]} to {known[-1]}" if len(known) > 1 else known[0] if known else "none"
-            raise UserError(f"{name} has no {field} {number}; it has {span}")
-        rows = rows[numbers == number]
-    return rows

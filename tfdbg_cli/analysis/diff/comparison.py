@@ -17,10 +17,11 @@ from tfdbg_cli.analysis.diff.labels import Rename
 from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, B, Standing
 from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
 from tfdbg_cli.analysis.diff.rounding import MARGIN, MOST_CREEP
-from tfdbg_cli.analysis.diff.sides import Choice, facing_writers
+from tfdbg_cli.analysis.diff.sides import chosen_rows, facing_writers
 from tfdbg_cli.analysis.diff.steps import PAIR, Steps
 from tfdbg_cli.analysis.diff.unseen import Unseen, unseen_steps
 from tfdbg_cli.model import progress
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.growing import GrowingPart
@@ -35,6 +36,7 @@ class Plan(NamedTuple):
 
     a: Choice = Choice()
     b: Choice = Choice()
+    names: re.Pattern[str] | None = None  # Those that take part.
     renames: Sequence[Rename] = ()  # Of A's names.
     bounds: Bounds | None = None  # In place of the tolerance that follows the rounding.
 
@@ -109,8 +111,12 @@ class Comparison:
         return int(np.argmax(own & theirs))
 
 
-def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
-    dumps, chosen = (a, b), (plan.a.rows(a), plan.b.rows(b))
+def compare(a: Dump, b: Dump, plan: Plan, only: re.Pattern[str] | None = None) -> Comparison:
+    """`only` narrows the names of A."""
+    dumps, chosen = (
+        (a, b),
+        (chosen_rows(a, plan.a, only or plan.names), chosen_rows(b, plan.b, plan.names)),
+    )
     renames = [*plan.renames, *_file_names(a, b)]
     with progress.task("Comparing", len(chosen[A]), " tensors") as advance:
         writers = [Steps(*both, renames, plan.bounds, advance) for both in facing_writers(*chosen)]
@@ -144,8 +150,7 @@ def compare(a: Dump, b: Dump, plan: Plan) -> Comparison:
 def compare_for(name: str, a: Dump, b: Dump, plan: Plan) -> Comparison:
     """As much as it takes to judge one of A's tensors. Among bare arrays that is mostly itself."""
     if not any(any(part.graph.op_types.distinct) for dump in (a, b) for part in dump.parts):
-        only = re.compile(f"{re.escape(name)}$")
-        alone = compare(a, b, plan._replace(a=plan.a._replace(names=only)))
+        alone = compare(a, b, plan, only=re.compile(f"{re.escape(name)}$"))
         is_near = alone.errors <= MOST_CREEP * alone.limits
         if plan.bounds or not (is_near & (alone.standings == Standing.DIFFERENT)).any():
             return replace(alone, first=None)

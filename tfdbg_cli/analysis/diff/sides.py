@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tfdbg_cli.analysis import selection
 from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op, makes_no_data
+from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
-from tfdbg_cli.model.dump import Dump, in_run
-from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Rows
@@ -23,29 +23,11 @@ Item = TypeVar("Item")
 Track = tuple[Part, Array]  # Some rows of one writer, in order.
 
 
-class Choice(NamedTuple):
-    step: slice | None = None
-    run: str | None = None
-    rank: int | None = None
-    names: re.Pattern[str] | None = None
-
-    def rows(self, dump: Dump) -> Rows:
-        rows = dump.rows
-        if self.run is not None:
-            rows = in_run(rows, self.run, dump.path)
-        if self.rank is not None:
-            rows = _some(rows[rows.numbers("rank") == self.rank], dump, f"of rank {self.rank}")
-        if self.step is not None:
-            rows = _some(rows[selection.in_span(rows, "step", self.step)], dump, "in that step")
-        if self.names is not None:
-            rows = rows[selection.having(rows, "name", partial(selection.name_matches, self.names))]
-        return rows[_holds_data(rows)]
-
-
-def _some(rows: Rows, dump: Dump, where: str) -> Rows:
-    if not len(rows):
-        raise UserError(f"{dump.path} has no tensor {where}; `info` says what it has")
-    return rows
+def chosen_rows(dump: Dump, choice: Choice, names: re.Pattern[str] | None) -> Rows:
+    rows = choice.some_of(dump.rows, dump.path)
+    if names is not None:
+        rows = rows[selection.having(rows, "name", partial(selection.name_matches, names))]
+    return rows[_holds_data(rows)]
 
 
 def _holds_data(rows: Rows) -> Array:
