@@ -57,6 +57,13 @@ def test_it_says_why_nothing_was_recorded(record, words, code, why):
     assert why in outcome.err
 
 
+def test_too_old_a_pytorch_is_named_and_the_program_runs(record, tmp_path):
+    (tmp_path / "torch.py").write_text('__version__ = "2.3.1+cu121"')
+    outcome = record(sys.executable, "-c", "import torch; open('ran', 'w')")
+    assert (outcome.code, (tmp_path / "ran").exists()) == (2, True)
+    assert "needs PyTorch 2.4 or newer, and this is 2.3.1+cu121" in outcome.err
+
+
 def test_a_block_in_the_program_joins_the_recording(record, tmp_path):
     outcome = record(sys.executable, "-c", WATCHING)
     assert (outcome.code, outcome.out) == (0, "")

@@ -148,13 +148,17 @@ class Recorder:
         if not self.is_on:
             return
         self.is_on = False
-        cause = error.strerror if isinstance(error, OSError) else repr(error)
+        cause = str(error) if isinstance(error, UserError) else repr(error)
+        if isinstance(error, OSError):
+            cause = error.strerror or cause
         message = f"recording stopped in step {self.journal.step}: {cause}"
         launched.report("failed", message)
         with contextlib.suppress(Exception):
             print(f"tfdbg-cli: {message}. The program goes on.", file=sys.stderr)
             if not isinstance(error, OSError):
                 self.flush()
+        if not self.has_begun:  # An empty recording would hide that nothing was recorded.
+            return
         with contextlib.suppress(Exception):
             self.journal.rows.clear()
             self.journal.notice(message)
@@ -203,6 +207,9 @@ class Recorder:
 
     def _attach_torch(self) -> None:
         with self.shielded():
+            version = sys.modules["torch"].__version__
+            if tuple(map(int, version.split(".")[:2])) < (2, 4):
+                raise UserError(f"it needs PyTorch 2.4 or newer, and this is {version}")
             from tfdbg_cli.capture.pytorch.hooks import Hooks
 
             self._torch = Hooks(self)

@@ -7,8 +7,10 @@ from torch.nn.attention.flex_attention import flex_attention
 
 from tests.frameworks.record.lines import text_at
 from tests.frameworks.record.test_behaviour import assert_unchanged
+from tfdbg_cli.capture.pytorch.compiling import CAN_COMPILE
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+needs_compilation = pytest.mark.skipif(not CAN_COMPILE, reason="this PyTorch is recorded eagerly")
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +41,7 @@ def training(batches, **options):
     return program
 
 
+@needs_compilation
 def test_a_compiled_region_is_measured_at_its_boundary(recorded, cli):
     dump = assert_unchanged(recorded, training([1.0, 2.0], fullgraph=True))
     report = cli(dump.path, "--json", "check").json
@@ -62,6 +65,7 @@ def test_eager_looks_inside(recorded, cli):
     assert not dump.problems
 
 
+@needs_compilation
 def test_compilation_still_happens(recorded):
     graphs = []
 
@@ -73,6 +77,7 @@ def test_compilation_still_happens(recorded):
     assert len(graphs) == 1
 
 
+@needs_compilation
 def test_a_compiled_update_still_ends_the_step(recorded):
     def program():
         model = Root()

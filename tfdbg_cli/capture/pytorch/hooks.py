@@ -18,9 +18,11 @@ from torch.optim.optimizer import (
 )
 from torch.utils.data._utils import worker as loading
 
+from tfdbg_cli.capture import launched
 from tfdbg_cli.capture.imports import ImportWatch, replacing
 from tfdbg_cli.capture.journal import MOST_ROWS_IN_MEMORY
-from tfdbg_cli.capture.pytorch.modes import Onlooker, uncompiled
+from tfdbg_cli.capture.pytorch import compiling
+from tfdbg_cli.capture.pytorch.compiling import Onlooker, outside_graphs, uncompiled
 from tfdbg_cli.capture.pytorch.runs import Run
 from tfdbg_cli.capture.pytorch.schemas import Schema, tensors_in
 from tfdbg_cli.capture.pytorch.stepping import Stepping
@@ -35,12 +37,6 @@ _COMPILED = Schema.opaque("inductor", "compiled_region")
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _no_dispatch = torch._C._DisableTorchDispatch
 _count_other_modes = torch._C._len_torch_dispatch_stack
-
-
-def _outside_graphs(function: Any) -> Any:
-    """Where an optimizer's update is itself compiled, its graph breaks around this function."""
-    compiler: Any = torch.compiler
-    return compiler.disable(function) if compiler.is_compiling() else function
 
 
 class _Mode(Onlooker):  # type: ignore[no-untyped-call]
@@ -96,8 +92,12 @@ class Hooks:
         undo.enter_context(replacing(Optimizer, "__init__", self._noting_optimizers))
         undo.enter_context(replacing(torch.autograd, "_engine_run_backward", self._noting_roots))
         undo.enter_context(replacing(torch.UntypedStorage, "resize_", self._noting_frees))
-        undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
-        if recorder.options.eager:
+        compiling.admit_higher_order_ops(_Mode, undo)
+        if compiling.CAN_COMPILE:
+            undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
+        else:
+            undo.enter_context(replacing(torch, "compile", _saying_it_is_off))
+        if recorder.options.eager or not compiling.CAN_COMPILE:
             undo.callback(ImportWatch("torch._dynamo", self._stop_compiling).cancel)
         if "torch._dynamo" in sys.modules:  # Making an optimizer imports it.
             for optimizer in (o for o in gc.get_objects() if issubclass(type(o), Optimizer)):
@@ -198,10 +198,10 @@ class Hooks:
 
     def _before_update(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
-        _outside_graphs(self._on_update)(optimizer, has_ended=False, has_closure=has_closure)
+        outside_graphs(self._on_update)(optimizer, has_ended=False, has_closure=has_closure)
 
     def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
-        _outside_graphs(self._on_update)(optimizer, has_ended=True)
+        outside_graphs(self._on_update)(optimizer, has_ended=True)
 
     @uncompiled
     def _on_update(
@@ -292,8 +292,7 @@ class Hooks:
 
     def _stop_compiling(self) -> None:
         with self.recorder.shielded():
-            stance = torch.compiler.set_stance("force_eager")
-            self.recorder.undo.callback(stance.__exit__, None, None, None)
+            compiling.stop_compiling(self.recorder.undo)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[bool]:
@@ -310,6 +309,14 @@ class Hooks:
             if self.recorder.is_on:
                 message = "a model also ran on a second thread, and only one is recorded at a time"
                 self.recorder.journal.notice(message)
+
+
+def _saying_it_is_off(compile: Callable[..., Any]) -> Callable[..., Any]:
+    def say_and_compile(*args: Any, **kwargs: Any) -> Any:
+        launched.say(f"torch.compile is off while recording PyTorch {torch.__version__}")
+        return compile(*args, **kwargs)
+
+    return say_and_compile
 
 
 @contextlib.contextmanager

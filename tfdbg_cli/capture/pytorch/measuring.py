@@ -84,8 +84,8 @@ class Meter:
         for _, results, _ in waiting:
             for result in results:
                 groups.setdefault((result.device, result.dtype), []).append(result)
-        for device in {device for device, _ in groups if device.type != "cpu"}:
-            torch.accelerator.synchronize(device)  # Ops may have run on any stream.
+        for device in {device for device, _ in groups if device.type not in ("cpu", "mps")}:
+            torch.get_device_module(device).synchronize(device)  # Ops may have run on any stream.
         found = {key: iter(torch.stack(results).tolist()) for key, results in groups.items()}
         for stats, results, read in waiting:
             stats[:] = read([next(found[result.device, result.dtype]) for result in results])
