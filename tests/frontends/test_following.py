@@ -12,7 +12,10 @@ from tests.frontends.screens import Screen
 from tests.readers.growth import EVENT_FILES, GrowingCopy
 from tfdbg_cli import open_dump
 from tfdbg_cli.analysis import guard
+from tfdbg_cli.commands.interpreter import run_line
+from tfdbg_cli.commands.result import Display
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model import progress
 from tfdbg_cli.readers.v2 import growing
 
 TRACES = EVENT_FILES[1]
@@ -120,6 +123,40 @@ def test_a_half_written_record_is_lost_only_once_its_writer_is_silent(cli, job, 
     outcome = cli(copy.target, "check", "--follow", "--timeout", timeout)
     assert outcome.code == code
     assert ("cut short" in outcome.out + outcome.err) == bool(code)
+
+
+def half_written(job):
+    copy = job("why_healthy_training/eager_health")
+    write_records(copy, ".execution", [700], extra=7)
+    copy.work.pop()()
+    return copy
+
+
+def test_each_command_of_a_batch_says_how_far_its_verdict_holds(job):
+    copy = half_written(job)
+    session = Session(str(copy.target), follow=True)
+
+    def answers():
+        return [run_line(session, line).result for line in ("check", "why", "info")]
+
+    for result in answers():
+        assert result.document(Display(100)).slice(0, 1).lines[0].startswith("HEALTHY  so far")
+    assert (answers()[0].exit_code, answers()[0].json()["so_far"]) == (0, True)
+    copy.seconds += 3
+    assert [result.json()["verdict"] for result in answers()] == ["unknown"] * 3
+    copy.finish()
+    session.refresh()
+    assert answers()[0].exit_code == 0
+
+
+def test_the_screen_takes_back_healthy_when_the_writer_falls_silent(job, monkeypatch):
+    copy = half_written(job)
+    monkeypatch.setattr(Session, "pause", lambda _: (time.sleep(0.01), progress.checkpoint()))
+    screen = Screen(copy.target, follow=True)
+    assert "HEALTHY so far" in " ".join(str(screen).split())
+    copy.seconds += 3
+    screen.until(lambda screen: "records were lost" in screen)
+    screen.app.jobs.close()
 
 
 def test_strict_stops_at_a_warning(cli, job):

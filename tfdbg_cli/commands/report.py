@@ -58,7 +58,8 @@ def _headline_words(diagnosis: Diagnosis, with_run: bool) -> Iterator[Line]:
     elif diagnosis.verdict == "healthy":
         counts = ((diagnosis.warnings, "warning"), (diagnosis.harmless, "harmless source"))
         extras = "".join(f"; {phrases.plural(len(found), noun)}" for found, noun in counts if found)
-        yield from f"no NaN or Inf reached a result or a variable{extras}".split()
+        start = "so far, no NaN or Inf has" if diagnosis.is_so_far else "no NaN or Inf"
+        yield from f"{start} reached a result or a variable{extras}".split()
     else:
         cause = diagnosis.causes[0]
         row, place = cause.row, place_of(cause.row, with_run=with_run)
@@ -88,6 +89,7 @@ class Report(Result):
         ]
         return {
             "verdict": diagnosis.verdict,
+            "so_far": diagnosis.is_so_far,
             "causes": list(map(finding_json, diagnosis.causes)),
             "warnings": list(map(finding_json, diagnosis.warnings)),
             "harmless": list(map(finding_json, diagnosis.harmless)),

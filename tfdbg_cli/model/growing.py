@@ -21,6 +21,8 @@ from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Columns, Summary
 from tfdbg_cli.model.table import DEFAULTS, Entries, Health, default_column, narrowed, wide_type
 
+SECONDS_AT_WORK = 2  # A writer that is silent for longer is no longer trusted to finish a record.
+
 _ROW = "row."
 _MOST_SUMMARIES = 50_000
 _NOTHING = np.empty(0, np.int8)
@@ -234,6 +236,12 @@ class GrowingPart(Part):
         """What would be a problem if nothing more were written."""
         return [one for one in self._indexed_problems() if one.may_heal and not self.is_closed]
 
+    @property
+    def overdue(self) -> list[Problem]:
+        """What is still awaited of a writer that has fallen silent."""
+        is_silent = self.quiet_for >= SECONDS_AT_WORK
+        return [one for one in self.awaited if is_silent and one not in self.problems]
+
     def _put(self, rows: Array, columns: Columns) -> None:
         super()._put(rows, columns)
         places = rows + self.start
@@ -255,6 +263,11 @@ class GrowingPart(Part):
             known.clear()
         known |= {(one, thorough): found[one] for one in new if found[one].nan is not None}
         return [found[one] for one in locations]
+
+
+def growing(parts: Sequence[Part]) -> list[GrowingPart]:
+    """Those that are followed, and that their writers have not closed."""
+    return [part for part in parts if isinstance(part, GrowingPart) and not part.is_closed]
 
 
 def _is_one_constant(first: Array, second: Array) -> bool:

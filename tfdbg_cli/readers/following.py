@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection
 
 from tfdbg_cli.model.dump import Dump
-from tfdbg_cli.model.growing import GrowingPart, GrowingTable, Reading
+from tfdbg_cli.model.growing import SECONDS_AT_WORK, GrowingPart, GrowingTable, Reading
 from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.workers import Workers, default_jobs
@@ -21,7 +21,6 @@ from tfdbg_cli.store.listing import admitted
 
 # Finished folders are listed this rarely, for a file that came late.
 _SECONDS_BETWEEN_AUDITS = 60
-_SECONDS_AT_WORK = 2
 
 
 class Follower:
@@ -93,7 +92,7 @@ class _Writer:
 
     @property
     def is_at_work(self) -> bool:
-        return self._has_grown and self.part is not None and self.part.quiet_for < _SECONDS_AT_WORK
+        return self._has_grown and self.part is not None and self.part.quiet_for < SECONDS_AT_WORK
 
     @property
     def finished_folders(self) -> Collection[str]:

@@ -9,7 +9,9 @@ import numpy as np
 from tfdbg_cli.analysis.cause.findings import Diagnosis
 from tfdbg_cli.analysis.cause.trends import trend_warnings
 from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.growing import growing
 from tfdbg_cli.model.part import Part
+from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.model.sharing import derive_each
 from tfdbg_cli.model.table import Health
@@ -21,9 +23,13 @@ _LISTS = ("causes", "warnings", "harmless", "blind_spots", "notes", "unread_vari
 
 
 def diagnose(dump: Dump) -> Diagnosis:
+    # This is asked first, or a writer would seem to fall silent while the dump is measured.
+    overdue = [problem for part in growing(dump.parts) for problem in part.overdue]
     diagnosis = _tally(dump)
     for own in _by_job(dump, derive_each(dump.parts, _diagnose_part)):
         _add(own, diagnosis)
+    diagnosis.blind_spots += _losses(overdue)
+    diagnosis.is_so_far = bool(growing(dump.parts))
     if any(part.rank is not None for part in dump.parts):  # Workers share their steps.
         diagnosis.causes.sort(key=lambda finding: finding.row.step or 0)
     if not (diagnosis.tensors or diagnosis.blind_spots):
@@ -85,8 +91,7 @@ def _tally(dump: Dump) -> Diagnosis:
 def _diagnose_part(part: Part) -> Diagnosis:
     """Only its lists are filled in."""
     diagnosis = Diagnosis("unknown")
-    losses = (problem.message for problem in part.problems if problem.loses_tensors)
-    diagnosis.blind_spots = [f"records were lost: {loss}" for loss in dict.fromkeys(losses)]
+    diagnosis.blind_spots = _losses(part.problems)
     if (part.table["health"] == Health.BAD).any():
         from tfdbg_cli.analysis.cause.verdicts import Court
 
@@ -100,6 +105,11 @@ def _diagnose_part(part: Part) -> Diagnosis:
     if not (diagnosis.causes or is_aside):
         _look_for_reasons_to_doubt(part, diagnosis)
     return diagnosis
+
+
+def _losses(problems: list[Problem]) -> list[str]:
+    losses = (problem.message for problem in problems if problem.loses_tensors)
+    return [f"records were lost: {loss}" for loss in dict.fromkeys(losses)]
 
 
 def _write_up(court: Court, judgements: list[Judgement], diagnosis: Diagnosis) -> None:

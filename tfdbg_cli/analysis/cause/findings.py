@@ -79,4 +79,5 @@ class Diagnosis:
     blind_spots: list[str] = field(default_factory=list)  # Each is enough to rule out "healthy".
     notes: list[str] = field(default_factory=list)  # What else was out of sight.
     unread_variables: list[UnreadVariable] = field(default_factory=list)
+    is_so_far: bool = False  # The dump may still grow.
     advice: list[str] = field(default_factory=list)  # How to record a dump that can tell.

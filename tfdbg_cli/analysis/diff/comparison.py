@@ -24,7 +24,7 @@ from tfdbg_cli.model import progress
 from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
-from tfdbg_cli.model.growing import GrowingPart
+from tfdbg_cli.model.growing import growing
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.urls import normalized
 
@@ -69,7 +69,7 @@ class Comparison:
     @property
     def has_lost_tensors(self) -> bool:
         parts = [part for dump in self.dumps for part in dump.parts]
-        awaited = (part.awaited for part in parts if isinstance(part, GrowingPart))
+        awaited = (part.awaited for part in growing(parts))
         problems = chain(*(part.problems for part in parts), *awaited)
         return any(problem.loses_tensors for problem in problems)
 

@@ -92,7 +92,8 @@ class App:
             self.jobs.run(_JUDGING, "Diagnosing", work, arrive)
 
     def show_verdict(self, verdict: Verdict) -> None:
-        self.verdict, self._cause, self.is_undecided = verdict
+        self.verdict, self._cause = verdict.line, verdict.cause
+        self.is_undecided = verdict.is_undecided or verdict.may_lapse
 
     def go_to_cause(self) -> None:
         if self._cause is None:

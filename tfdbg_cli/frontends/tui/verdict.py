@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tfdbg_cli.model.dump import Dump
+from tfdbg_cli.model.growing import growing
 from tfdbg_cli.model.rows import Row
 from tfdbg_cli.text.rich import RichLine
 
@@ -13,6 +14,7 @@ class Verdict(NamedTuple):
     line: RichLine
     cause: Row | None
     is_undecided: bool  # It hangs on rows that have not been written yet.
+    may_lapse: bool  # It will if the writer does not finish its last record soon.
 
     @classmethod
     def on(cls, dump: Dump, is_growing: bool) -> Verdict:
@@ -27,4 +29,6 @@ class Verdict(NamedTuple):
         findings = [*diagnosis.causes, *diagnosis.warnings]
         line = headline(diagnosis, with_run=dump.has_several_runs)
         is_undecided = diagnosis is not whole and not diagnosis.causes
-        return cls(line, findings[0].row if findings else None, is_undecided)
+        is_awaiting = any(part.awaited for part in growing(dump.parts))
+        may_lapse = is_awaiting and diagnosis.verdict == "healthy"
+        return cls(line, findings[0].row if findings else None, is_undecided, may_lapse)
