@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.corpus.archive import case_names
+from tests.corpus.archive import PROJECT, case_names
 from tfdbg_cli import open_dump
 from tfdbg_cli.analysis.cause import diagnose
 from tfdbg_cli.commands.report import SCREEN_LINES, Report
@@ -41,6 +41,13 @@ def test_a_default_dump_cannot_tell_and_says_how_to_record_one_that_can(cli, cas
     assert outcome.code == 3
     assert outcome.out.startswith("UNKNOWN")
     assert 'tensor_debug_mode="FULL_HEALTH", circular_buffer_size=-1)' in outcome.out
+
+
+def test_a_checkpoint_with_a_numpy_array_gets_advice_for_a_checkpoint(cli):
+    answer = cli(PROJECT / "tests" / "readers" / "torch_files" / "objects.pt", "check", "--json")
+    (gap,) = answer.json["blind_spots"]
+    assert answer.code == 3
+    assert "history. It is a pickled NumPy object" in gap and "Record" not in gap
 
 
 def test_check_says_how_much_it_saw(cli, scenario):

@@ -225,6 +225,7 @@ _DISCONTINUOUS = re.compile(
     r"(?i)sign|sgn|floor|ceil|round|trunc|histc|adam"
     r"|(threshold|relu6?|hardtanh|max_?pool\w*)_?(backward|grad)|addcdiv"
 )
+_FOR_INTEGERS = re.compile(r"(Floor|Truncate)?Mod|FloorDiv|Bitwise\w+|\w+Shift|Range|\w*Bincount")
 _FASTER_KERNEL = re.compile(r"^_Mkl(Native)?")  # TensorFlow swaps these in on x86 processors.
 
 _FIRST = slice(1)
@@ -287,6 +288,11 @@ def averages_over_targets(op_type: str) -> bool:
 def may_write_variables(op_type: str) -> bool:
     """For a call, loop or branch: whether it may, as far as its type tells."""
     return not op_type.startswith(("Stateless", "PartitionedCall"))
+
+
+def is_for_integers(op_type: str) -> bool:
+    """Whether programs use it on counts and indices, and hardly ever on floats."""
+    return bool(_FOR_INTEGERS.fullmatch(op_type))
 
 
 def makes_no_data(op_type: str) -> bool:

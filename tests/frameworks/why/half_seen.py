@@ -104,3 +104,46 @@ def fault_on_another_thread(wrap):
     thread.start()
     thread.join()
     tf.reduce_sum(roots[0])
+
+
+only_float32 = partial(program, "unknown", filters={"tensor_dtypes": [tf.float32]})
+
+
+def updating(wrap, state, update):
+    """The function returns only what is measured."""
+    wrap(lambda x: (update(state), x * 2)[1])(tf.constant(X))
+
+
+@only_float32()
+def filtered_variable_squared(wrap):
+    updating(wrap, tf.Variable(np.float16([300, 1])), lambda v: v.assign(v * v))
+
+
+@only_float32()
+def filtered_variable_scaled(wrap):
+    updating(wrap, tf.Variable(tf.ones(2, tf.float16)), lambda v: v.assign_sub(v * 6e4 * 9))
+
+
+@only_float32(prepare=lambda: tf.Variable(np.float16([300, 1])))
+def filtered_variable_made_before_dumping(wrap, state):
+    updating(wrap, state, lambda v: v.assign(tf.square(v) - v))
+
+
+@only_float32(prepare=lambda: (tf.Variable(np.float16(0)), tf.constant(np.float16(300))))
+def filtered_argument_stored(wrap, made):
+    state, half = made
+    wrap(lambda x, half: (state.assign(half * half), x * 2)[1])(tf.constant(X), half)
+
+
+@program("healthy")
+def counters_beside_floats(wrap):
+    steps, rows, hits = (tf.Variable(0) for _ in range(3))
+
+    @wrap
+    def step(x, count):
+        steps.assign(steps + 1)
+        rows.assign_add(tf.shape(x)[0] * 2 + count)
+        hits.assign(hits + tf.reduce_sum(tf.cast(x > 0, tf.int32)))
+        return x * 2
+
+    step(tf.constant(X), tf.constant(3))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tfdbg_cli.analysis.calls import Calls
+from tfdbg_cli.analysis.cause.silent_writes import silent_writes
 from tfdbg_cli.analysis.cause.unmeasured import Type, Unmeasured
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, WRITES, Kind, may_write_variables
@@ -16,6 +17,11 @@ from tfdbg_cli.model.table import UNKNOWN, Health, Stored
 
 _NAMED = 3
 _WATCH_EVERYTHING = "Record with no filter, and with full values if they are complex."
+_SHOW_DTYPES = (
+    "They are integers, or floats that a dtype filter excluded. "
+    "Full values with no filter would show which."
+)
+_SAVE_PLAINLY = "Save it as a tensor, or in a .npy file."
 _BEGIN_EARLIER = "Begin the dump before the function is first called."
 _MAKES_NOTHING_BAD = INNOCENT | {Kind.RANDOM, Kind.UNINITIALIZED}
 
@@ -43,10 +49,21 @@ class Coverage:
             yield f"some tensors, such as {first.name}, were measured only in part. {why}".strip()
         elif unchecked := list(dict.fromkeys(self._unchecked())):
             names = some_of([self._graph.tensor_names[tensor] for tensor in unchecked], _NAMED)
-            yield f"some results were never measured: {names}. {_WATCH_EVERYTHING}"
+            yield f"some results were never measured: {names}. {self._remedy(unchecked[0])}"
+        elif written := list(dict.fromkeys(silent_writes(self._flow.part))):
+            names = some_of([self._graph.tensor_names[tensor] for tensor in written], _NAMED)
+            yield f"some values written to variables were never measured: {names}. {_SHOW_DTYPES}"
         if unknown := list(dict.fromkeys(map(self._flow.op_name, self._unknown_calls()))):
             names = some_of(unknown, _NAMED)
             yield f"an unrecorded function may have written to variables: {names}. {_BEGIN_EARLIER}"
+
+    def _remedy(self, tensor: int) -> str:
+        """No program was traced to make a file of arrays, so no recording can be bettered."""
+        node = self._unmeasured.nodes[tensor]
+        if self._flow.fact("step", node) != UNKNOWN or self._flow.op_type(node):
+            return _WATCH_EVERYTHING
+        reason = self._flow.row(node).reason if node.is_recorded else None
+        return f"{reason or ''} {_SAVE_PLAINLY}".strip()
 
     def _has_lost_its_graph(self) -> bool:
         """Files of arrays never had one, and have no steps."""

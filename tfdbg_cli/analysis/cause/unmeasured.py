@@ -98,7 +98,16 @@ class Unmeasured:
     @cached_property
     def types(self) -> dict[int, Type]:
         """By tensor, in an order that puts sources first."""
-        return self._infer_types(trusts_silence=False) if self.is_filtered else self._plain_types
+        return self.proven_types if self.is_filtered else self._plain_types
+
+    @cached_property
+    def proven_types(self) -> dict[int, Type]:
+        """Likewise, but they hold whatever filter was set."""
+        return self._infer_types(trusts_silence=False)
+
+    def is_exact(self, node: Node) -> bool:
+        """As the dump itself states."""
+        return self._stated(node) is Type.EXACT
 
     @cached_property
     def is_filtered(self) -> bool:
@@ -171,7 +180,7 @@ class Unmeasured:
         if kind is Kind.READ or (kind is Kind.CONSTANT and flow.has_functions):
             return Type.EXACT if trusts_silence else Type.ANY
         if kind is Kind.CAST:
-            return min(max(sources, default=Type.ANY), Type.ANY)
+            return min(max(sources, default=Type.ANY), Type.ANY) if trusts_silence else Type.ANY
         if (
             kind in (Kind.OTHER, Kind.PICK, Kind.RANDOM)
             and self._graph.tensor_slots[node.tensor] > 0
