@@ -151,6 +151,19 @@ def test_a_damaged_node_of_the_debuggers_costs_only_explanations(case, case_copy
     assert any("would say why is damaged" in reason for reason in opened.parts[0].reasons)
 
 
+def test_files_that_are_parsed_together_never_borrow_from_each_other(case, case_copy):
+    dump = case_copy("v1_nan_identity").dump
+    sound = {row.name: row.record() for row in open_dump(case("v1_nan_identity").dump)}
+    path = only("*/log_0_*", dump)
+    whole = path.read_bytes()
+    del sound["log:0"]
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        opened = open_dump(dump, cache=False)
+        assert [problem.file for problem in opened.problems] == [str(path)]
+        assert opened.rows.records() == list(sound.values())
+
+
 def test_a_run_without_its_device_folder_is_reported(case_copy):
     dump = case_copy("v1_nan_identity").dump
     shutil.rmtree(only("_tfdbg_device_*", dump))

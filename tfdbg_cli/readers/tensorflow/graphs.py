@@ -32,8 +32,8 @@ class Wiring(NamedTuple):
     names: tuple[str, ...]
     op_types: tuple[str, ...]
     edges: tuple[Edge, ...]
-    sent: tuple[Edge, ...]  # These go to another device, and have a key in place of a consumer.
-    received: tuple[tuple[str, str], ...]  # A node, and the key of what it receives.
+    sent: tuple[Edge, ...] = ()  # These go to another device, with a key in place of a consumer.
+    received: tuple[tuple[str, str], ...] = ()  # A node, and the key of what it receives.
 
 
 class Watches(Mapping[str, Message]):
@@ -97,6 +97,9 @@ def _wiring_of(nodes: list[bytes]) -> Wiring:
         for source in inputs
         if not source.startswith(_AWAITED_WATCH)
     ]
+    shown = dict(zip(names, op_types, strict=True))
+    if (_SENDS | _RECEIVES).isdisjoint(op_types):
+        return Wiring(tuple(shown), tuple(shown.values()), tuple(edges))
 
     def keys_of(transfers: set[str]) -> dict[str, str]:
         places = [at for at, op_type in enumerate(op_types) if op_type in transfers]
@@ -104,7 +107,6 @@ def _wiring_of(nodes: list[bytes]) -> Wiring:
         return {names[at]: key for at, key in zip(places, keys, strict=True) if key}
 
     sends, receives = keys_of(_SENDS), keys_of(_RECEIVES)
-    shown = dict(zip(names, op_types, strict=True))
     for name in sends:
         del shown[name]
     return Wiring(

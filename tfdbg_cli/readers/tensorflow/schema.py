@@ -31,6 +31,9 @@ _MESSAGES = {
     "TensorEvent": "5 summary TensorSummary",
     "TensorSummary": "1 value NamedTensor",
     "NamedTensor": "7 node_name string, 8 tensor bytes",
+    "TensorEvents": "5 summary TensorSummaries",  # The same, for `merging`.
+    "TensorSummaries": "1 value NamedTensors",
+    "NamedTensors": "7 node_name string*, 8 tensor bytes*",
     "Log": "2 message string",
     "Summary": "1 values SummaryValue*",
     "SummaryValue": "1 tag string, 7 node_name string, 8 tensor Tensor, 9 metadata SummaryMetadata",

@@ -145,7 +145,7 @@ class Assembler:
     ) -> Columns:
         """Their `tensor` column numbers the watches, for now."""
         self._files_read += len(batch)
-        for place, message in contents.damage.items():
+        for place, message in sorted(contents.damage.items()):
             self._skip(batch[place], message)
         sound = [stamped for place, stamped in enumerate(batch) if place not in contents.damage]
         homes, op = [graphs[device] for _, device, _ in sound], self._graphs.op

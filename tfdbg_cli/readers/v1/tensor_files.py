@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,8 +17,9 @@ from tfdbg_cli.model.statistics import Columns, measure
 from tfdbg_cli.model.table import Depth, as_stored
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.readers.tensorflow import tensors
+from tfdbg_cli.readers.tensorflow.merging import columns_of
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
-from tfdbg_cli.readers.tensorflow.wire import carve, field_head
+from tfdbg_cli.readers.tensorflow.wire import Cut, carve, field_head
 from tfdbg_cli.store.ranges import FileBytes, read_bytes, reading_ahead
 
 WHOLE, ELEMENT = 0, 1  # As a location's piece: the file's own tensor, or one inside a TensorList.
@@ -53,50 +53,77 @@ class Contents:
 def read_files(root: str, sizes: Sequence[tuple[str, int]]) -> Contents:
     """A pure function of its files, so that any executor can run it. `root` ends in a separator."""
     reader = _Reader()
+    damage = reader.contents.damage
     with reading_ahead(root, sizes):
-        for place, (name, size) in enumerate(sizes):
+        events, cuts = _read_events(root, sizes, damage)
+        columns, invalid = columns_of("TensorEvents", list(events.values()))
+        places = list(events)
+        for number in reversed(invalid):
+            damage[places.pop(number)] = "not a valid Event message"
+        keys, encodings = columns["node_name"].single(""), columns["tensor"].single(b"")
+        for place, key, encoded in zip(places, keys, encodings, strict=True):
             try:
-                reader.read(root + name, size)
+                if place in cuts:
+                    name, size = sizes[place]
+                    reader.enter_large(key, encoded, cuts[place], root + name, size)
+                else:
+                    reader.enter_small(key, encoded)
             except DamageError as error:
-                reader.contents.damage[place] = str(error)
+                damage[place] = str(error)
     return reader.finish()
 
 
+def _read_events(
+    root: str, sizes: Sequence[tuple[str, int]], damage: dict[int, str]
+) -> tuple[dict[int, bytes], dict[int, list[Cut]]]:
+    """All by a file's place. The values of a large file are cut out, and stay unread."""
+    events, cuts = {}, {}
+    for place, (name, size) in enumerate(sizes):
+        try:
+            if size > _SMALL:
+                events[place], cuts[place], _ = carve(FileBytes(root + name, 0, size), _VALUES_CUT)
+            elif size:
+                events[place] = read_bytes(root + name, 0, size)
+            else:
+                damage[place] = "the file is empty"
+        except DamageError as error:
+            damage[place] = str(error)
+    return events, cuts
+
+
 class _Reader:
+    """Enters nothing of a file unless all of it is sound."""
+
     def __init__(self) -> None:
         self.contents = Contents()
         # Tensors that end in their array: by their length, the form of each start met so far.
         self._plain_forms = defaultdict[int, dict[bytes, int]](dict)
         self._small = defaultdict[int, list[tuple[int, bytes]]](list)
 
-    def read(self, path: str, size: int) -> None:
-        """Enters nothing unless the whole file is sound."""
-        contents, cuts = self.contents, None
-        if size > _SMALL:
-            data, cuts, _ = carve(FileBytes(path, 0, size), _VALUES_CUT)
-        elif not (data := read_bytes(path, 0, size)):
-            raise DamageError("the file is empty")
-        value = _value_of(data)
-        # The name on disk has been normalised as a path, so only this one can be trusted.
-        name, _, debug_op = value.node_name.rpartition(":")
-        node, _, slot = name.rpartition(":")
-        if not (node and slot.isdecimal() and len(slot) < 10):
-            raise DamageError("the file names no tensor")
-        row = len(contents.watches)
-        if debug_op in SUMMARY_OPS:
-            contents.vectors[row] = tensors.decode(
-                parse("Tensor", value.tensor) if cuts is None else read_tensor(path, size)
-            )
-            form = -1
-        elif cuts is not None:
-            spec = tensors.spec_of(parse("Tensor", value.tensor))
-            if cut := tensors.raw_cut(spec, cuts):
-                contents.raw_offsets[row] = cut.start
-            form = contents.forms[Form(spec, bool(cuts) or not spec.size)]
+    def enter_small(self, key: str, encoded: bytes) -> None:
+        contents, watch = self.contents, _watch_of(key, encoded)
+        if watch[2] in SUMMARY_OPS:
+            form = self._summary(parse("Tensor", encoded))
         else:
-            form = self._small_form(value.tensor, row)
-        contents.watches.append((node, int(slot), sys.intern(debug_op)))  # Pickled once.
+            form = self._small_form(encoded, len(contents.watches))
+        contents.watches.append(watch)
         contents.form_numbers.append(form)
+
+    def enter_large(self, key: str, encoded: bytes, cuts: list[Cut], path: str, size: int) -> None:
+        contents, watch = self.contents, _watch_of(key, encoded)
+        if watch[2] in SUMMARY_OPS:
+            form = self._summary(read_tensor(path, size))
+        else:
+            spec = tensors.spec_of(parse("Tensor", encoded))
+            if cut := tensors.raw_cut(spec, cuts):
+                contents.raw_offsets[len(contents.watches)] = cut.start
+            form = contents.forms[Form(spec, bool(cuts) or not spec.size)]
+        contents.watches.append(watch)
+        contents.form_numbers.append(form)
+
+    def _summary(self, tensor: Message) -> int:
+        self.contents.vectors[len(self.contents.watches)] = tensors.decode(tensor)
+        return -1
 
     def _small_form(self, encoded: bytes, row: int) -> int:
         known = self._plain_forms[len(encoded)]
@@ -127,19 +154,21 @@ class _Reader:
         return self.contents
 
 
+def _watch_of(key: str, encoded: bytes) -> tuple[str, int, str]:
+    """The name on disk has been normalised as a path, so only the one inside can be trusted."""
+    match key.rsplit(":", 2):
+        case [node, slot, debug_op] if node and slot.isdecimal() and len(slot) < 10:
+            return node, int(slot), debug_op
+    raise DamageError(f"the file {'names' if key or encoded else 'holds'} no tensor")
+
+
 def read_tensor(path: str, size: int) -> Message:
-    return parse("Tensor", _value_of(read_bytes(path, 0, size)).tensor)
+    value = parse("TensorEvent", read_bytes(path, 0, size)).summary.value
+    _watch_of(value.node_name, encoded := value.tensor)  # It may have changed since it was indexed.
+    return parse("Tensor", encoded)
 
 
 def decode(path: str, location: Location) -> TensorView:
     if location.piece == WHOLE:
         return tensors.view_of(read_tensor(path, location.length))
     return tensors.view_of(parse("Tensor", read_bytes(path, location.offset, location.length)))
-
-
-def _value_of(data: bytes) -> Message:
-    """Its tensor is left unparsed."""
-    value = parse("TensorEvent", data).summary.value
-    if not (value.node_name or value.tensor):
-        raise DamageError("the file holds no tensor")
-    return value
