@@ -68,6 +68,42 @@ def test_a_branch_that_is_never_selected_is_harmless(check):
     assert finding["op_type"] == "aten.sqrt"
 
 
+def best_score():
+    best = -torch.tensor(INF)
+    torch.gt(torch.ones(()), best)
+
+
+def filled_buffer():
+    scores = torch.full((2,), math.nan)
+    for place in range(2):
+        scores[place] = torch.ones(())
+    scores.mean()
+
+
+def ctc_loss():
+    logits = torch.randn(6, 1, 5, requires_grad=True)
+    functional.ctc_loss(logits.log_softmax(-1), torch.tensor([[1, 2]]), [6], [2]).backward()
+
+
+@pytest.mark.parametrize(
+    "program", [best_score, lambda: torch.full((), INF).clone(), filled_buffer, ctc_loss]
+)
+def test_starting_values_and_an_ops_own_logarithms_are_harmless(check, program):
+    only_harmless(check(program))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda: torch.tensor(INF) * torch.ones(()),
+        lambda: torch.full((2,), math.nan)[:1].mean(),
+        lambda: (-torch.tensor(INF, requires_grad=True)).backward(),
+    ],
+)
+def test_a_starting_value_that_is_computed_with_is_a_fault(check, program):
+    only_cause(check(program))
+
+
 def test_memory_that_is_overwritten_is_harmless(check):
     (finding,) = only_harmless(check(lambda: dirty_empty().zero_()))
     assert finding["op_type"] == "aten.empty"

@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 from tfdbg_cli.analysis.cause.fates import Fate, Way
 from tfdbg_cli.analysis.cause.investigation import Investigation
-from tfdbg_cli.analysis.cause.taints import NEG_INF, VAGUE, Taint, Trust
+from tfdbg_cli.analysis.cause.taints import NAN, NEG_INF, VAGUE, Taint, Trust
 from tfdbg_cli.analysis.op_kinds import CHOOSES, MOVES, PARTIAL, SELECTS, Kind
+from tfdbg_cli.model.table import Role
+
+_KEEP_AN_INFINITY = (Kind.COPY, Kind.REARRANGE, Kind.CAST, Kind.BOUNDED)
 
 
 class Ending(NamedTuple):
@@ -66,7 +69,8 @@ class Ledger:
             fates = [fate for fate in fates if not fate.is_guess or fate.way is not Way.CONSUMED]
         for fate in fates:
             if fate.way in (Way.STORED, Way.RETURNED):
-                if not (fate.is_guess and taint.is_only_given):
+                is_let_off = fate.is_guess and taint.is_only_given
+                if not (is_let_off or self._is_left_over_filler(taint, fate)):
                     self.kept.append(Ending(taint, fate))
             elif fate.way is not Way.STASHED:
                 for origin in self._stopped_by(taint, fate):
@@ -95,6 +99,21 @@ class Ledger:
             (taint,) = taint.parents
         is_a_number = self._flow.fact("size", taint.node) == 1 and bool(taint.parents)
         return is_a_number or self._flow.kind(fate.node) is Kind.UPDATE
+
+    def _is_left_over_filler(self, taint: Taint, fate: Fate) -> bool:
+        """Eager code starts a best score at Inf, or a buffer at NaN. Neither is its result."""
+        flow, node = self._flow, fate.node
+        is_marked = not node.is_recorded or flow.fact("role", node) != Role.NONE
+        if fate.way is not Way.RETURNED or is_marked or not flow.names_its_edges(node):
+            return False
+        origin = taint
+        passing = (Kind.PICK,) if taint.flavour == NAN else _KEEP_AN_INFINITY
+        while origin.kind in passing and len(origin.parents) == 1 and not origin.is_born:
+            (origin,) = origin.parents
+        if taint.flavour == NAN:  # A part of the buffer, which is about to be filled.
+            return origin is not taint and origin.kind is Kind.CONSTANT
+        is_written = origin.kind in (Kind.CONSTANT, Kind.INPUT) and origin.is_given
+        return is_written and flow.fact("size", origin.node) == 1
 
     def _is_used_as_meant(self, origin: Taint) -> bool:
         if origin.flavour == NEG_INF and origin.is_literal:

@@ -189,7 +189,13 @@ class Court:
             is_as_mask = taint.is_mask_like and (is_guess or way is Way.COMPARED)
             if kind in TAKES_MASKS and taint.flavour in (NEG_INF, VAGUE):
                 is_as_mask = taint.is_mask_like or origin.kind in (Kind.CAST, Kind.ADD)
-            is_discarded = origin.kind in PARTIAL and self._gradients.is_backward(node)
+            # An op may save logarithms of 0 for its own backward pass, as a CTC loss does.
+            is_saved = (
+                origin.flavour == NEG_INF and self._flow.graph.tensor_slots[origin.node.tensor]
+            )
+            is_discarded = (origin.kind in PARTIAL or is_saved) and self._gradients.is_backward(
+                node
+            )
             is_computed = way is Way.CONSUMED and kind not in MOVES and not self._flow.is_bad(node)
             if (is_computed or way is Way.COMPARED) and not (is_as_mask or is_discarded):
                 return end
