@@ -110,8 +110,7 @@ class NodeInfo(Result):
             return link_to(about.row) + "  " + health_of(about.row)
         if record["id"] is not None:
             return f"not recorded, but the same as @{record['id']}  " + health_link(record)
-        reason = about.part.graph.tensor_reasons[about.node.tensor]
-        because = about.part.reasons[reason] if reason >= 0 else ""
+        because = about.part.why_unrecorded(about.node.tensor)
         return RichLine("not recorded.", "unknown") + f" {because}".rstrip()
 
     def _body_line(self) -> RichLine:
@@ -185,8 +184,7 @@ class NodeInfo(Result):
     def _dumps(self) -> Rows:
         """Also those of its namesakes, as in a function traced twice."""
         part, graph = self.about.part, self.about.part.graph
-        ops = [
-            op for op in graph.ops_named(self.about.name) if graph.op_names[op] == self.about.name
-        ]
+        name = self.about.name
+        ops = [op for op in graph.ops_named(name) if graph.op_names[op] == name]
         is_own = np.isin(graph.tensor_ops, ops)[part.table["tensor"]]
         return Rows([part], np.flatnonzero(is_own & (part.table["hidden"] == 0)))

@@ -202,9 +202,9 @@ class SourceText(Result):
             step = "" if self.step is None else f" --step {_step_number(part, self.step)}"
             entry = RichLine("- ", "dim") + linked(name, lexer.join(verb, name) + writer + step)
             entry += "  " + _health(tally.health) if tally.rows else ""
-            yield entry + RichLine(
-                f"  {writer_text(part)}".rstrip() if self.has_parts else "", "dim"
-            )
+            if self.has_parts:
+                entry += RichLine(f"  {writer_text(part)}".rstrip(), "dim")
+            yield entry
         if (omitted := len(made) - self.most_per_line) > 0:
             yield RichLine(f"(... {omitted} of {len(made)} omitted; -m shows more)", "dim")
 
@@ -215,8 +215,10 @@ def _step_number(part: Part, step: int) -> int:
 
 
 def _json(made: Made) -> Json:
-    named = {"name": made.name, "op_type": made.op_type, "rows": made.tally.rows}
-    return named | {
+    return {
+        "name": made.name,
+        "op_type": made.op_type,
+        "rows": made.tally.rows,
         "health": made.tally.health,
         "run": made.part.label or None,
         "rank": made.part.rank,

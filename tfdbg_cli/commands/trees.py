@@ -116,10 +116,8 @@ class Tree(Result):
     def _lines(self, begin: int, end: int) -> RichTextLines:
         branches = self._branches[begin:end]
         flags = as_typed({"-c": self.with_control, "-t": self.with_types, "-d": self.depth})
-        neighbours, verb = (
-            [b.neighbour for b in branches],
-            lexer.join(_VERBS[self.direction], *flags),
-        )
+        neighbours = [branch.neighbour for branch in branches]
+        verb = lexer.join(_VERBS[self.direction], *flags)
         entries = self.about.entries(neighbours, verb, with_types=self.with_types)
         return text_of(list(map(_indented, branches, entries)))
 

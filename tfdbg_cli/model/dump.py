@@ -127,7 +127,6 @@ class Dump:
             return f"no row has the id {name}; `lt` lists the ids"
         for part in self.parts:
             for tensor in part.graph.tensors_named(name):
-                reason = part.graph.tensor_reasons[tensor]
-                because = part.reasons[reason] if reason >= 0 else ""
+                because = part.why_unrecorded(tensor)
                 return f"{name} is in the graph but was not recorded. {because}".strip()
         return f"no tensor is named {name}{did_you_mean(name, self.tensor_names())}"

@@ -157,6 +157,11 @@ class Part:
             return None
         return (size,) if ndim == 1 and size != UNKNOWN else (None,) * ndim
 
+    def why_unrecorded(self, tensor: int) -> str:
+        """Empty if the reader did not know."""
+        reason = self.graph.tensor_reasons[tensor]
+        return "" if reason == UNKNOWN else str(self.reasons[reason])
+
     def rows_of(self, tensor: int) -> Array:
         """Every row of one of the graph's tensors, in order."""
         order, starts = self._rows_by_tensor

@@ -92,8 +92,8 @@ class Row:
         """Why the dump holds less than the value."""
         reason = self.part.table.at("reason", self.index)
         if reason == UNKNOWN:
-            reason = self.part.graph.tensor_reasons[self.tensor]
-        return None if reason == UNKNOWN else str(self.part.reasons[reason])
+            return self.part.why_unrecorded(self.tensor) or None
+        return str(self.part.reasons[reason])
 
     @property
     def arguments(self) -> dict[str, Any]:

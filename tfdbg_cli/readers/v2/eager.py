@@ -154,6 +154,7 @@ class Executions:
 
         An op is the nth of its type in a visit to a line, so it is the same in every step. A line
         reached by several call paths in a step has ops for each. Coming back to it is an iteration.
+        A library's ops also go by its own lines, so that its setup does not shift their numbers.
         Calls of a function from several lines, or of several traces, are ops that share a name.
         """
         paths, sites = Interned[tuple[Frame, ...]](), Interned[object]()
@@ -204,11 +205,7 @@ class Executions:
             return re.sub(r"^__backward_(.*)_\d+$", r"\1_backward", call["name"])
         frames = self._own_frames[template]
         function = frames[-1].function if frames else ""
-        return (
-            f"{function}/{self._types[template]}"
-            if function.isidentifier()
-            else self._types[template]
-        )
+        return (f"{function}/" if function.isidentifier() else "") + self._types[template]
 
     def _callee(self, template: int) -> Function | None:
         if graph_id := self._templates[template].graph_id:
@@ -260,21 +257,15 @@ class Executions:
         if len(uneven):
             firsts = np.searchsorted(self.inputs.owners, np.flatnonzero(self.are(_USES_HANDLE)))
             handles = set(self.inputs.ids[firsts[firsts < len(self.inputs.ids)]].tolist())
-            for run, start in zip(
-                uneven.tolist(), np.searchsorted(owners, uneven).tolist(), strict=True
-            ):
-                slots[start : start + counts[run]] = self._slots_with_values(
-                    run, counts[run], handles
-                )
+            starts = np.searchsorted(owners, uneven).tolist()
+            for run, start in zip(uneven.tolist(), starts, strict=True):
+                count = counts[run]
+                slots[start : start + count] = self._slots_with_values(run, count, handles)
         fits = slots < self._output_counts[owners]
         rows = (self._first_rows[owners] + slots)[fits]
         columns["withheld"][rows] = 0
-        scatter(
-            {name: column[fits] for name, column in stored.items()},
-            rows,
-            columns,
-            len(self.row_owners),
-        )
+        fitting = {name: column[fits] for name, column in stored.items()}
+        scatter(fitting, rows, columns, len(self.row_owners))
 
     def _slots_with_values(self, run: int, count: int, handles: set[int]) -> list[int]:
         """Handles leave no tensor in the record, and the record does not say which they are."""

@@ -58,9 +58,10 @@ class Endings:
                 if function not in self._outlived:
                     floats = (at for at in executions.floats(own[-1]) if at < len(function.results))
                     firsts[function] = [function.results[at] for at in floats]
-            elif len(usual := self._usual(function)) and unclaimed[usual].all():
-                # Unless calls run asynchronously, and these traces are merely late.
-                self.lacks_execution |= bool(counts[usual].min() > len(own))
+            elif traces_before[-1] < total and len(usual := self._usual(function)):
+                # Otherwise its calls are known to run late, or on threads that are not recorded.
+                were_claimed = (counts[usual] - unclaimed[usual]).min() == len(own)
+                self.lacks_execution |= bool(were_claimed and unclaimed[usual].all())
         if firsts and not self.lacks_traces:
             self.lacks_traces = self._stops_early(list(firsts), list(chain(*firsts.values())))
 

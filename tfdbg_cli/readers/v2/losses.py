@@ -158,7 +158,8 @@ class Losses:
                 message = f"some {noun} are missing: dropped by a circular buffer, "
                 message += "never flushed, or cut off"
             elif suffix == EXECUTIONS and self._endings.lacks_execution and not damage:
-                message = "a call left traces but no execution: it raised, or the file was cut off"
+                message = "a call left traces but no execution: the file was cut off, "
+                message += "or the call raised or ran on another thread"
             else:
                 continue
             yield files.problem(suffix, message, 0, may_heal)

@@ -19,6 +19,7 @@ _KEEPS = {
     Mode.FULL_HEALTH: "only counts of the elements",
     Mode.SHAPE: "only dtypes and shapes",
 }
+_OUTSIDE = "It came from outside the trace, from Python or NumPy, and TensorFlow keeps only its id."
 _BLIND = (Mode.NO_TENSOR, Mode.SHAPE)
 NEVER_TRACED = {
     *("Identity", "Enter", "Exit", "Merge", "Switch", "NextIteration", "LoopCond"),
@@ -57,15 +58,12 @@ def _explain_unrecorded(recorded: Array, mode: Mode, builder: PartBuilder) -> No
     if len(recorded) == len(graph.tensors):
         return
     ran, has_rows = set(graph.tensor_scopes()[recorded].tolist()), set(recorded.tolist())
-    outside = (
-        "It came from outside the trace, from Python or NumPy, and TensorFlow keeps only its id."
-    )
     for (op, slot), tensor in graph.tensors.items():
         if tensor in has_rows:
             continue
         op_type, scope = graph.types[op], graph.scopes[op]
         if graph.scope_names[scope] == SCOPE:
-            reason = outside
+            reason = _OUTSIDE
         elif slot == NO_OUTPUT:
             reason = "The op has no outputs."
         elif op_type in NEVER_TRACED:

@@ -30,10 +30,8 @@ class Rhythm(NamedTuple):
 
     def turns(self, sites: Array) -> Array:
         """The step of each event, or -1 before the first."""
-        anchors, openers = (
-            np.flatnonzero(sites == self.anchor),
-            np.flatnonzero(sites == self.opener),
-        )
+        anchors = np.flatnonzero(sites == self.anchor)
+        openers = np.flatnonzero(sites == self.opener)
         reached = np.searchsorted(openers, anchors, "right")
         starts = np.append(0, openers)[np.maximum(reached - self.lead + 1, 0)]
         starts[1:] = np.maximum(starts[1:], anchors[:-1] + 1)

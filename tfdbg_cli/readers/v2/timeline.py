@@ -88,12 +88,9 @@ def _unrecorded_calls(
             continue
         repeats = np.flatnonzero(tensors == tensors[own[0]])
         # What a call traces before its first op of its own, it traces in every call.
-        lead = (
-            min(int(own[0]), int(repeats[1] - own[own < repeats[1]][-1]) - 1)
-            if repeats[1:].size
-            else 0
-        )
-        found += [(start + repeat - lead, root) for repeat in repeats[1:].tolist()]
+        if len(repeats) > 1:
+            lead = min(int(own[0]), int(repeats[1] - own[own < repeats[1]][-1]) - 1)
+            found += [(start + repeat - lead, root) for repeat in repeats[1:].tolist()]
         if is_last:
             found.append((stop, root))
     return found

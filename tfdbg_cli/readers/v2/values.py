@@ -144,12 +144,13 @@ def _full_value(
     same = {"dtype": spec.code, "shape": builder.shapes[spec.shape], "ndim": len(spec.shape)}
     same |= {"size": spec.size, "stored": Stored.VALUE, "piece": piece, "length": group.length}
     columns = {name: np.array(value) for name, value in same.items()}
+    columns["offset"] = group.offsets
     if cut is None or not spec.size:
-        return {**columns, "offset": group.offsets}
+        return columns
     if measured is None:
         known = as_stored(measure(_elements(group, cut, spec)), Depth.THOROUGH)
     elif not (known := measured(cut)):
-        return {**columns, "offset": group.offsets}
+        return columns
     columns |= {"piece": np.array(RAW), "length": np.array(cut.stop - cut.start)}
     columns["offset"] = group.offsets + cut.start
     return columns | known
