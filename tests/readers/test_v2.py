@@ -7,6 +7,8 @@ import pytest
 from tests.corpus.archive import case_names
 from tests.readers.helpers import COUNTS, cut, flattened, health_from, only, records_in, spelled
 from tfdbg_cli import open_dump
+from tfdbg_cli.analysis.cause import diagnose
+from tfdbg_cli.readers.following import Follower
 
 NAMES = case_names("v2_*")
 LOSSY = {"v2_circular_buffer", "v2_killed_buffered", "v2_killed_unbuffered"}
@@ -185,6 +187,13 @@ def test_ids_stay_as_the_files_grow_apart(case, case_copy, name):
             records = records_in(path.read_bytes())
             cut(path, records[int(len(records) * share)][0] + 5)
         assert set() < identities(growing) < whole
+
+
+def test_a_followed_dump_is_not_healthy_while_its_graph_is_unfinished(case_copy):
+    dump = case_copy("why_healthy_training").folder / "function_health"
+    path = only("*.graphs", dump)
+    cut(path, path.stat().st_size - 5)
+    assert diagnose(Follower(str(dump)).read()).verdict == "unknown"
 
 
 def silent_cuts(dump, suffix):

@@ -11,6 +11,7 @@ from tfdbg_cli.analysis.cause.unmeasured import Type, Unmeasured
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, WRITES, Kind, may_write_variables
 from tfdbg_cli.model.graph import NO_OUTPUT
+from tfdbg_cli.model.growing import growing
 from tfdbg_cli.model.names import some_of
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import UNKNOWN, Health, Stored
@@ -41,6 +42,8 @@ class Coverage:
             yield "the graph is missing: it alone shows which results were not measured"
         elif any(problem.loses_edges for problem in self._flow.part.problems):
             yield "the graph is damaged: it alone shows which tensors are results"
+        elif any(one.loses_edges for part in growing([self._flow.part]) for one in part.awaited):
+            yield "the graph is not all written yet: it alone shows which tensors are results"
         stored = table["stored"][rows]
         is_unreadable = (stored == Stored.VALUE) & (table["dtype"][rows] < 0)
         if len(partly := rows[(stored == Stored.SUMMARY) | is_unreadable]):
