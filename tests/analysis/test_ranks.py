@@ -191,7 +191,7 @@ def test_jobs_side_by_side_are_never_paired_with_each_other(cli, job_copy, tmp_p
 def test_twins_give_the_same_diagnosis_and_leave_their_parts_unloaded(
     cli, recorded_jobs, monkeypatch, cache
 ):
-    from tfdbg_cli.analysis.cause.verdicts import Court
+    from tfdbg_cli.analysis.cause.court import Court
 
     folder, flags = recorded_jobs / "log_of_zero", [] if cache else ["--no-cache"]
     in_place = cli(folder, *flags, "why", "--json").json

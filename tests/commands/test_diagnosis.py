@@ -203,6 +203,20 @@ def test_dtype_lists_what_numpy_would_overflow_or_flush(cli, tmp_path, dtype):
     assert {warning["name"]: warning["reason"].split()[1] for warning in warnings} == owed
 
 
+def test_the_largest_float8_fits(cli, tmp_path):
+    np.savez(tmp_path / "a.npz", fits=np.float32([448, 463]), over=np.float32([465]))
+    warnings = cli(tmp_path / "a.npz", "check", "--dtype", "float8_e4m3fn", "--json").json[
+        "warnings"
+    ]
+    assert [warning["name"] for warning in warnings] == ["over"]
+
+
+def test_a_list_of_causes_that_is_cut_short_says_so(cli, tmp_path):
+    np.savez(tmp_path / "a.npz", *np.full((250, 1), np.nan))
+    report = cli(tmp_path / "a.npz", "why", "--json").json
+    assert (len(report["causes"]), len(report["notes"])) == (200, 1)
+
+
 def test_dtype_cannot_tell_from_counts(cli, scenario):
     outcome = cli(scenario("healthy_training", "function_health"), "check", "--dtype", "float16")
     assert outcome.code == 3

@@ -12,7 +12,7 @@ from benchmarks.causes.marking import CLEARED, RIGHT, UNDETERMINED, mark
 from tests.corpus.archive import PROJECT
 from tfdbg_cli import open_dump
 from tfdbg_cli.analysis.cause import diagnose
-from tfdbg_cli.analysis.cause.verdicts import Court
+from tfdbg_cli.analysis.cause.court import Court
 
 PROGRAMS = 9
 

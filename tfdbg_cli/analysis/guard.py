@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from tfdbg_cli.analysis.cause import diagnose
+from tfdbg_cli.analysis.cause.court import MOST_SKIPPED_STEPS
 from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding
-from tfdbg_cli.analysis.cause.verdicts import MOST_SKIPPED_STEPS
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.growing import GrowingPart, GrowingTable
 from tfdbg_cli.model.rows import Row

@@ -104,6 +104,31 @@ def test_a_starting_value_that_is_computed_with_is_a_fault(check, program):
     only_cause(check(program))
 
 
+def test_a_nan_argument_is_no_overflow(check):
+    cause = only_cause(check(lambda: (torch.ones(2) * math.nan).sum()))
+    assert cause["reason"] == "its argument `other` is NaN"
+
+
+def in_modules(function, count):
+    """Ops in modules of their own are findings of their own."""
+    stage = type("Stage", (nn.Module,), {"forward": lambda self, x: x + function()})
+    return nn.Sequential(*(stage() for _ in range(count)))
+
+
+def test_none_of_very_many_causes_is_called_harmless(check):
+    report = check(lambda: in_modules(lambda: torch.zeros(2).log(), 50)(torch.ones(2)).sum())
+    assert (len(report["causes"]), report["harmless"]) == (32, [])
+    assert "too many" in report["notes"][0]
+
+
+def test_very_many_masks_do_not_crowd_out_the_cause(check):
+    def program():
+        masked = in_modules(lambda: torch.tensor([0, -INF]), 50)(torch.ones(2))
+        (masked + torch.tensor([1, -1e30]) * 1e30).sum()
+
+    assert only_cause(check(program))["op_type"] == "aten.mul"
+
+
 def test_memory_that_is_overwritten_is_harmless(check):
     (finding,) = only_harmless(check(lambda: dirty_empty().zero_()))
     assert finding["op_type"] == "aten.empty"

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from tfdbg_cli.analysis.cause.court import Court, Judgement, Severity
 from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding, Graded
 from tfdbg_cli.analysis.cause.reasons import Explanation
-from tfdbg_cli.analysis.cause.verdicts import Court, Judgement, Severity
 from tfdbg_cli.analysis.cause.write_up import WriteUp
 from tfdbg_cli.analysis.exchanges import Contributions, Exchange, Job
 from tfdbg_cli.analysis.op_kinds import MOVES, Kind, is_received, kind_of_op

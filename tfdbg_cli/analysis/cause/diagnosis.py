@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfdbg_cli.analysis.cause.findings import Diagnosis
+from tfdbg_cli.analysis.cause.findings import MOST_FINDINGS, Diagnosis
 from tfdbg_cli.analysis.cause.trends import trend_warnings
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.growing import growing
@@ -17,7 +17,7 @@ from tfdbg_cli.model.sharing import derive_each
 from tfdbg_cli.model.table import Health
 
 if TYPE_CHECKING:
-    from tfdbg_cli.analysis.cause.verdicts import Court, Judgement
+    from tfdbg_cli.analysis.cause.court import Court, Judgement
 
 _LISTS = ("causes", "warnings", "harmless", "blind_spots", "notes", "unread_variables")
 
@@ -43,7 +43,7 @@ def diagnose(dump: Dump) -> Diagnosis:
 
 def diagnose_row(dump: Dump, row: Row) -> Diagnosis:
     """Where the NaN and Inf of one row were born, each judged as in the whole dump's diagnosis."""
-    from tfdbg_cli.analysis.cause.verdicts import Court
+    from tfdbg_cli.analysis.cause.court import Court
 
     diagnosis = _tally(dump)
     if row.health is None:
@@ -93,13 +93,13 @@ def _diagnose_part(part: Part) -> Diagnosis:
     diagnosis = Diagnosis("unknown")
     diagnosis.blind_spots = _losses(part.problems)
     if (part.table["health"] == Health.BAD).any():
-        from tfdbg_cli.analysis.cause.verdicts import Court
+        from tfdbg_cli.analysis.cause.court import Court
 
         court = part.derived(Court)
         _write_up(court, court.judgements, diagnosis)
-        if not court.is_complete:
+        if not court.is_complete or len(diagnosis.causes) == MOST_FINDINGS:
             gaps = diagnosis.notes if diagnosis.causes else diagnosis.blind_spots
-            gaps.append("steps long after the first fault were not searched for others")
+            gaps.append("there are too many bad tensors to search them all for further causes")
     # Beside TensorFlow's own dump, `record` may leave a part that holds only remarks on it.
     is_aside = not len(part.table) and part.problems and part.entries.get("closed")
     if not (diagnosis.causes or is_aside):

@@ -159,4 +159,6 @@ class Fates:
 
     @cached_property
     def _names_its_results(self) -> bool:
-        return any(kind_of_op(name) in (Kind.FETCH, *WRITES) for name in set(self._graph.op_types))
+        return any(
+            kind_of_op(name) in (Kind.FETCH, *WRITES) for name in self._graph.op_types.distinct
+        )

@@ -10,6 +10,7 @@ from tfdbg_cli.model.source import Frame
 
 Verdict = Literal["fault", "healthy", "unknown"]
 
+MOST_FINDINGS = 200  # Of each severity, in one part.
 IN_THE_BACKWARD = "in the backward of"
 
 

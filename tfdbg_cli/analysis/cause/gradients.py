@@ -50,8 +50,10 @@ class Gradients:
         flow, name = self._flow, forward_name(self._flow.op_name(gradient))
         if name is None:
             return []
-        earlier = (flow.latest(tensor, gradient.at) for tensor in flow.step_at(gradient.at).rows)
-        named = [n for n in earlier if f"/{flow.op_name(n)}".endswith((f"/{name}", f":{name}"))]
+        graph, ran = flow.graph, flow.step_at(gradient.at).rows
+        ops = graph.op_names.ending_in(name)
+        ops = [op for op in ops if f"/{graph.op_names[op]}".endswith((f"/{name}", f":{name}"))]
+        named = [flow.latest(t, gradient.at) for op in ops for t in graph.outputs(op) if t in ran]
         return sorted(named, key=lambda node: (flow.is_bad(node), node.row), reverse=True)
 
     def _by_operands(self, gradient: Node) -> Iterator[Node]:

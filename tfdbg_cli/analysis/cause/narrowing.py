@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding, Verdict
+from tfdbg_cli.analysis.cause.findings import Diagnosis, Finding
 from tfdbg_cli.model import fields
 from tfdbg_cli.model.dtypes import is_float, numpy_dtype, widen
 from tfdbg_cli.model.dump import Dump
@@ -33,12 +33,8 @@ def with_misfits(diagnosis: Diagnosis, dump: Dump, dtype: str) -> Diagnosis:
         gap = f"no magnitudes were recorded: {unjudged:,} tensor(s) cannot be tried in {dtype}"
         summarised = dump.rows[dump.rows.column("stored") == Stored.SUMMARY]
         how = (summarised[0].reason or "") if len(summarised) else ""
-        verdict: Verdict = "fault" if diagnosis.causes else "unknown"
-        return replace(
-            diagnosis,
-            verdict=verdict,
-            blind_spots=[f"{gap}. {how}".strip(), *diagnosis.blind_spots],
-        )
+        diagnosis.verdict = "fault" if diagnosis.causes else "unknown"
+        diagnosis.blind_spots = [f"{gap}. {how}".strip(), *diagnosis.blind_spots]
     return diagnosis
 
 
@@ -47,8 +43,8 @@ def _try_narrowing(part: Part, dtype: str) -> Narrowing:
 
     limits = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     largest, tiny = float(limits.max), float(limits.smallest_subnormal) / 2
-    # A number rounds down to the largest until it is halfway to the next power of two.
-    overflows_from = (largest + 2.0 ** int(limits.maxexp)) / 2 if "e4m3" not in dtype else largest
+    # A number rounds down to the largest until it is halfway to where the next would be.
+    overflows_from = largest + 2.0 ** (int(limits.maxexp) - 2) * float(limits.eps)
     table = part.table
     is_wider = [n is not None and is_float(n) and n != dtype for n in part.dtypes]
     is_measured = table["stored"] != Stored.NOTHING

@@ -108,7 +108,9 @@ def explain(taint: Taint, row: Row, scene: Scene) -> Explanation:
 
 def _born(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
     """Given that the operands were finite."""
-    kind = taint.kind
+    kind, given = taint.kind, [name for name, value in row.arguments.items() if value != value]
+    if given and kind not in MOVES and taint.flavour in (NAN, VAGUE):
+        return Explanation(f"its argument `{given[0]}` is NaN", "Check where that number is made.")
     if kind in _DOMAINS:
         return _outside_domain(taint, row, operands)
     if is_compiled(row.op_type or ""):

@@ -54,6 +54,7 @@ class Taint:
     is_born: bool = False  # Some of it began here, or in an operand that was not recorded.
     is_given: bool = False  # Born as an Inf that the program supplied, as it does for a mask.
     is_fallback: bool = False  # Born here only if the guess at its parents is wrong.
+    is_crowded_out: bool = False  # It is missing from the origins of a taint that it led to.
     is_mask_like: bool = False  # An Inf that may be meant, and has only been moved or rescaled.
 
     @property
@@ -85,10 +86,13 @@ def at_most(origins: Origins, trust: Trust) -> Origins:
 
 
 def merged(sets: Iterable[Origins]) -> Origins:
-    """Each origin with the best of its paths."""
+    """Each origin with the best of its paths. If there are too many, masks make way first."""
     origins: Origins = {}
     for one in sets:
         for origin, trust in one.items():
-            if origin in origins or len(origins) < MOST_ORIGINS:
-                origins[origin] = max(trust, origins.get(origin, trust))
+            origins[origin] = max(trust, origins.get(origin, trust))
+    if len(origins) > MOST_ORIGINS:
+        for origin in sorted(origins, key=lambda origin: origin.is_given)[MOST_ORIGINS:]:
+            origin.is_crowded_out = True
+            del origins[origin]
     return origins

@@ -64,7 +64,7 @@ class Unmeasured:
     def nodes(self) -> dict[int, Node]:
         """By tensor: its last unmeasured row, or else where it would have been."""
         graph, ran = self._graph, self.scopes_that_ran
-        scopes = np.array(graph.op_scopes, np.int64)[graph.tensor_ops]
+        scopes = graph.tensor_scopes
         absent = np.flatnonzero(np.isin(scopes, list(ran)) & (self._last_rows == NO_ROW))
         nodes = {
             tensor: Node(tensor, NO_ROW, ran[scope])

@@ -7,20 +7,19 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from tfdbg_cli.analysis.cause.blame import Damage
+from tfdbg_cli.analysis.cause.court import Judgement, Severity
 from tfdbg_cli.analysis.cause.elements import Elements
 from tfdbg_cli.analysis.cause.fates import Way
-from tfdbg_cli.analysis.cause.findings import IN_THE_BACKWARD, Finding, Related
+from tfdbg_cli.analysis.cause.findings import IN_THE_BACKWARD, MOST_FINDINGS, Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.reasons import GUARD_ROOT, LOST, THROUGH_WHERE, Explanation, explain
 from tfdbg_cli.analysis.cause.sequels import Sequels
 from tfdbg_cli.analysis.cause.taints import VAGUE, Taint
 from tfdbg_cli.analysis.cause.trends import growth_before
-from tfdbg_cli.analysis.cause.verdicts import Judgement, Severity
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, SELECTS, Kind
 
-MOST_FINDINGS = 200  # Of each severity, in one part.
 _MASKED_BY = "masked by"
 _COPIES = (Kind.CONSTANT, Kind.COPY, Kind.REARRANGE, Kind.CAST)
 
@@ -42,15 +41,16 @@ class WriteUp:
         findings: dict[Severity, list[Finding]] = {severity: [] for severity in Severity}
         sequels = Sequels(self._case)
         for lead, *rest in by_op.values():
+            if len(findings[lead.severity]) == MOST_FINDINGS:
+                continue
             if lead.severity is not Severity.HARMLESS and sequels.attach(lead.origin):
                 continue
-            if len(findings[lead.severity]) < MOST_FINDINGS:
-                finding, explanation = self._write(lead)
-                alike = [j.origin.node.row for j in (lead, *rest) if j.severity is lead.severity]
-                finding.steps = self._case.steps_like(alike)
-                findings[lead.severity].append(finding)
-                if lead.severity is Severity.CAUSE:
-                    sequels.add_cause(lead.origin, finding, explanation.is_overflow)
+            finding, explanation = self._write(lead)
+            alike = [j.origin.node.row for j in (lead, *rest) if j.severity is lead.severity]
+            finding.steps = self._case.steps_like(alike)
+            findings[lead.severity].append(finding)
+            if lead.severity is Severity.CAUSE:
+                sequels.add_cause(lead.origin, finding, explanation.is_overflow)
         masks = {row for c in findings[Severity.CAUSE] for r, row in c.related if r == _MASKED_BY}
         findings[Severity.HARMLESS] = [f for f in findings[Severity.HARMLESS] if f.row not in masks]
         return findings

@@ -67,7 +67,13 @@ class Court:
         blamed = ledger.blame(damage)
         near_damage = {origin for taint, _ in damage for origin in taint.origins}
         judged = (self._judge(o, blamed.get(o, []), o in near_damage) for o in ledger.origins)
-        return sorted(filter(None, judged), key=lambda judgement: judgement.origin.node.row)
+        found = sorted(filter(None, judged), key=lambda judgement: judgement.origin.node.row)
+        if all(one.severity is not Severity.CAUSE for one in found):
+            return found
+        # One that was lost from sight among many others may have done as much damage as they.
+        known = [j for j in found if j.severity is Severity.CAUSE or not j.origin.is_crowded_out]
+        self.is_complete &= len(known) == len(found)
+        return known
 
     def judge_origins_of(self, row: int) -> list[Judgement]:
         """As the same ops were judged over the whole part, but with this row as their damage."""
