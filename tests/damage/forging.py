@@ -208,6 +208,7 @@ def _archive(data, rng):
         members = old.infolist()
         chosen = rng.choice([m for m in members if m.filename.endswith((".pkl", ".npy"))])
         for member in members:
+            member.CRC = member.CRC or None  # torch.save can be told to compute none.
             content = old.read(member)
             if member is chosen:
                 content = _binary(content, rng) if rng.random() < 0.6 else _line(content, [], rng)
