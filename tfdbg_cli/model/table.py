@@ -119,12 +119,16 @@ class Table:
     def put(self, rows: Array, columns: Columns) -> None:
         self.is_amended = True
         for name, values in columns.items():
-            column = self[name]
-            dtype = np.promote_types(column.dtype, narrowed(values).dtype)
-            if not column.flags.writeable or column.dtype != dtype:
-                column = column.astype(dtype)
-            column[rows] = values
-            self._columns[name] = column
+            self._columns[name] = _written(self[name], rows, values)
+
+
+def _written(column: Array, rows: Array, values: Array) -> Array:
+    """The column with these values in it. It is a copy only if it had to widen, or was shared."""
+    dtype = np.promote_types(column.dtype, narrowed(values).dtype)
+    if not column.flags.writeable or column.dtype != dtype:
+        column = column.astype(dtype)
+    column[rows] = values
+    return column
 
 
 def narrowed(values: Array) -> Array:
@@ -168,9 +172,8 @@ def reorder(columns: Columns, order: Array) -> None:
 def scatter(chunk: Columns, rows: Array, columns: Columns, count: int) -> None:
     """Write a chunk into some rows of columns that are `count` long, adding those it needs."""
     for name, values in chunk.items():
-        if name not in columns:
-            columns[name] = np.full(count, DEFAULTS[name], wide_type(name))
-        columns[name][rows] = values
+        blank = np.broadcast_to(_narrow_default(name), count)
+        columns[name] = _written(columns.get(name, blank), rows, values)
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Columns:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,8 @@ from tfdbg_cli.readers.limits import MOST_ELEMENTS, checked_size
 from tfdbg_cli.readers.recording.ledger import Ledger
 from tfdbg_cli.store.blocks import Block
 from tfdbg_cli.store.recording import row_fields
+
+_WORTH_OWN_PAGES = 1 << 17  # Bytes.
 
 
 @cache
@@ -38,6 +41,7 @@ class Segments:
         self._argument_numbers = Interned[str]()
         self._kinds: list[tuple[int, ...]] = []  # dtype, shape, ndim, size, device
         self._kind_numbers: dict[str, int] = {}
+        self._last_kinds: tuple[object, Array] = ([], np.empty(0, int))
         self._blocks: list[tuple[Any, ...]] = []
         self._sequences: list[Array] = []  # The serial and the number of each collective's row.
         self._next_serial = self._step = 0
@@ -50,7 +54,9 @@ class Segments:
         is_in_order = self._next_serial <= serial < 1 << 60 and self._step <= step < 1 << 60
         if not is_in_order or mode != (self.mode or mode):
             raise DamageError("the block does not follow the one before it")
-        kinds = np.array(list(map(self._kind, about["kinds"])))[rows["kind"]]
+        if about["kinds"] != self._last_kinds[0]:  # Most steps repeat the last.
+            self._last_kinds = about["kinds"], np.array(list(map(self._kind, about["kinds"])))
+        kinds = self._last_kinds[1][rows["kind"]]
         arguments = np.array(list(map(self._arguments, about["arguments"])))[rows["arguments"]]
         if rows["edges"].min() < 0 or rows["edges"].sum() != len(edges):
             raise DamageError("the block's edges do not match its rows")
@@ -71,7 +77,7 @@ class Segments:
         self._blocks = []
         rows = np.frombuffer(b"".join(packed), _row_dtype(self.mode))
         counts = np.array(list(map(len, kinds)))
-        columns = {name: np.array(rows[name]) for name in row_fields(self.mode) if name != "kind"}
+        columns = {name: rows[name] for name in row_fields(self.mode) if name != "kind"}
         described = np.array(self._kinds)[np.concatenate(kinds)].T
         columns |= dict(zip(("dtype", "shape", "ndim", "size", "device"), described, strict=True))
         columns |= {
@@ -86,9 +92,9 @@ class Segments:
         if self._sequences:
             columns["sequence"] = _spread(np.concatenate(self._sequences), columns["serial"])
             self._sequences = []
-        self.chunks.append({name: narrowed(column.copy()) for name, column in columns.items()})
+        self.chunks.append({name: _kept(column) for name, column in columns.items()})
         serial, tensor = np.concatenate(edges).T
-        self.edges.append({"serial": narrowed(serial.copy()), "tensor": narrowed(tensor.copy())})
+        self.edges.append({"serial": _kept(serial), "tensor": _kept(tensor)})
 
     def _kind(self, kind: list[Any]) -> int:
         key = repr(kind)
@@ -108,6 +114,21 @@ class Segments:
         if number == len(self.arguments):
             self.arguments.append(checked)
         return number
+
+
+def _kept(column: Array) -> Array:
+    """A narrow copy. A long one gets pages of its own, which go back to the system with it.
+
+    The allocator would hold on to them, and so double the memory while the chunks are joined.
+    """
+    column = narrowed(column)
+    if column.strides == (0,):
+        return column
+    if column.nbytes < _WORTH_OWN_PAGES:
+        return column.copy()
+    kept = np.frombuffer(mmap.mmap(-1, column.nbytes, access=mmap.ACCESS_COPY), column.dtype)
+    kept[:] = column
+    return kept
 
 
 def _spread(pairs: Array, serials: Array) -> Array:
