@@ -9,6 +9,7 @@ from tfdbg_cli.analysis.cause.findings import Operand, Related
 from tfdbg_cli.commands.frames import frame_line, frame_link
 from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.model.ranks import ranks_phrase
+from tfdbg_cli.model.source import Frame
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.captions import beside_margin, captioned, flowed
 from tfdbg_cli.text.rich import Line, RichLine
@@ -41,7 +42,8 @@ class Writer:
         related = [self._related(related) for related in finding.related[: detail.related]]
         return [
             *self._heading(severity, finding, ""),
-            *captioned("  source", self._source(finding)),
+            *captioned("  source", self._source(finding, finding.source)),
+            *captioned("  library", self._source(finding, finding.library_source)),
             *self.prose("  module", finding.row.module),
             *self.prose("  reason", finding.reason),
             *self.prose("  ranks", _spread(finding)),
@@ -61,11 +63,11 @@ class Writer:
             severity.capitalize(), flowed(pieces, self._width, "  "), _STYLES[severity]
         )
 
-    def _source(self, finding: Finding) -> list[RichLine]:
-        if finding.source is None:
+    def _source(self, finding: Finding, frame: Frame | None) -> list[RichLine]:
+        if frame is None:
             return []
-        line = frame_line(finding.row.part, finding.source)
-        if len(line) > self._width > len(str(finding.source)) + len("  ..."):
+        line = frame_line(finding.row.part, frame)
+        if len(line) > self._width > len(str(frame)) + len("  ..."):
             line.text = line.text[: self._width - len("...")] + "..."
         return [line]
 

@@ -186,6 +186,7 @@ def finding_json(finding: Finding) -> Json:
     ]
     return finding.row.record() | {
         "source": frame_json(finding.source),
+        "library_source": frame_json(finding.library_source),
         "module": finding.row.module,
         "reason": finding.reason,
         "remedy": finding.remedy,

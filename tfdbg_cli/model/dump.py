@@ -100,10 +100,12 @@ class Dump:
                 found[number] = np.flatnonzero(self.parts[number].table["serial"] == serial)
         else:
             for number, part in enumerate(self.parts):
-                wanted = np.zeros(len(part.graph.tensor_ops), bool)
-                wanted[part.graph.tensors_named(name)] = True
-                if wanted.any():
-                    found[number] = np.flatnonzero(wanted[part.table["tensor"]])
+                if len(wanted := part.graph.tensors_named(name)):
+                    column = part.table["tensor"]
+                    is_wanted = (
+                        column == int(wanted[0]) if len(wanted) == 1 else np.isin(column, wanted)
+                    )
+                    found[number] = np.flatnonzero(is_wanted)
         return Rows.of(self.parts, found)
 
     def counterpart(self, row: Row) -> Row | None:

@@ -106,6 +106,11 @@ class Row:
         """The user's own line that made the op."""
         return self.part.source.user_frame(self.part.graph.op_stacks[self.op])
 
+    @property
+    def library_source(self) -> Frame | None:
+        """The line in a library that made the op, where the user's own only called that."""
+        return self.part.source.library_frame(self.part.graph.op_stacks[self.op])
+
     def view(self) -> TensorView:
         """The value, still on disk. Slice it to read only a part."""
         if self.stored != Stored.VALUE:

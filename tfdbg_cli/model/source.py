@@ -73,3 +73,8 @@ class Source:
         if stack not in self._user_frames:
             self._user_frames[stack] = next(reversed(own_frames(self.stack(stack))), None)
         return self._user_frames[stack]
+
+    def library_frame(self, stack: int) -> Frame | None:
+        """The line that made the op, if the user's own only called a library."""
+        outside = [frame for frame in self.stack(stack) if frame.owner != Owner.FRAMEWORK]
+        return outside[-1] if outside and outside[-1] != self.user_frame(stack) else None

@@ -1,6 +1,7 @@
 """The failures that users meet in PyTorch, and what `check` must say of each."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -338,3 +339,15 @@ def test_an_overflow_that_is_hidden_is_a_warning(check, hide):
     assert warning["op_type"] == "aten.mul"
     assert "it was changed" in warning["reason"]
     assert check(program, "--strict")["code"] == 1
+
+
+def test_a_fault_inside_a_library_shows_that_line_too(recorded, cli, tmp_path):
+    library = tmp_path / "site-packages" / "losses.py"
+    library.parent.mkdir()
+    library.write_text("def average(total, count):\n    return total / count\n")
+    average = runpy.run_path(str(library))["average"]
+    path = recorded(lambda: average(torch.zeros(()), 0)).path
+    (cause,) = cli(path, "--json", "why").json["causes"]
+    assert "average(torch.zeros" in text_at(cause["source"])
+    assert cause["library_source"] == {"file": str(library), "line": 2, "function": "average"}
+    assert "  library  losses.py:2  return total / count\n" in cli(path, "why").out

@@ -49,6 +49,10 @@ class Finding:
         self.source = self.source or self.row.source
 
     @property
+    def library_source(self) -> Frame | None:
+        return self.row.library_source if self.source == self.row.source else None
+
+    @property
     def gist(self) -> str:
         """The start of the reason."""
         clauses = self.reason.partition("; ")[0].split(": ")

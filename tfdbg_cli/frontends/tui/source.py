@@ -46,6 +46,8 @@ def source_of(row: Row, width: int) -> Content:
         return text_of([RichLine(f"{n:>{margin}} ", "dim") + line for n, line in chosen])
 
     stack = linked("stack", f"ni -t @{row.id}")
+    if inner := row.library_source:
+        stack = "via " + frame_link(inner) + "  " + stack
     own = RichLine(f"{frame.line:>{margin}} ", "key") + lines[frame.line - 1]
     document = Stack(
         text_of([frame_link(frame) + f" in {frame.function}  " + stack]),

@@ -123,6 +123,8 @@ class Timeline(RowList):
             if has_heading:
                 self._draw_title(area.part(x, 0, width + 1, 1), column, width, is_number)
             for y, (text, style) in enumerate(_cells(window, column, is_ready)):
+                if column == "op_type" and width < self.selection.widths[column]:
+                    text = text.rpartition(".")[2]  # Its namespace, such as aten, says the least.
                 text = shortened(text, width, keep_end=column in ("name", "run"))
                 indent = width - width_of(text) if is_number else 0
                 body.write(x + indent, y, text, style)
