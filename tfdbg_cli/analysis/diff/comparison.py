@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tfdbg_cli.analysis.diff.causes import Divergence
-from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, best_error
+from tfdbg_cli.analysis.diff.gaps import GAP, Basis, Bounds, best_error
 from tfdbg_cli.analysis.diff.labels import Rename
-from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, B, Standing
+from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, Standing
 from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
 from tfdbg_cli.analysis.diff.rounding import MARGIN, MOST_CREEP
 from tfdbg_cli.analysis.diff.sides import chosen_rows, facing_writers
-from tfdbg_cli.analysis.diff.steps import PAIR, Steps
+from tfdbg_cli.analysis.diff.steps import Found, Steps
 from tfdbg_cli.analysis.diff.unseen import Unseen, unseen_steps
 from tfdbg_cli.model import progress
 from tfdbg_cli.model.choice import Choice
@@ -113,38 +113,34 @@ class Comparison:
 
 def compare(a: Dump, b: Dump, plan: Plan, only: re.Pattern[str] | None = None) -> Comparison:
     """`only` narrows the names of A."""
-    dumps, chosen = (
-        (a, b),
-        (chosen_rows(a, plan.a, only or plan.names), chosen_rows(b, plan.b, plan.names)),
-    )
+    chosen = chosen_rows(a, plan.a, only or plan.names), chosen_rows(b, plan.b, plan.names)
     renames = [*plan.renames, *_file_names(a, b)]
     with progress.task("Comparing", len(chosen[A]), " tensors") as advance:
         writers = [Steps(*both, renames, plan.bounds, advance) for both in facing_writers(*chosen)]
         for steps in writers:
             steps.run(in_order=plan.a.step != plan.b.step)
-    pairs = np.concatenate(
-        [np.empty(0, PAIR), *(each for steps in writers for each in steps.found)]
-    )
-    counts = [sum(map(len, steps.found)) for steps in writers]
-    paired = []
-    for side, dump in enumerate(dumps):
-        starts = np.cumsum([0, *(len(part.table) for part in dump.parts)])
-        numbers = np.array([steps.tracks[side][0].number for steps in writers], int)
-        paired.append(Rows(dump.parts, pairs["rows"][:, side] + np.repeat(starts[numbers], counts)))
+    found = _joined([each for steps in writers for each in steps.found])
+    paired = Rows(a.parts, found.a), Rows(b.parts, found.b)
     firsts = [s.first for s in writers if s.first] or [s.absorbed for s in writers if s.absorbed]
     unseen = chain(map(unseen_steps, SIDES, chosen, paired), (steps.unseen for steps in writers))
     return Comparison(
-        dumps,
+        (a, b),
         chosen,
         plan.bounds,
-        paired[A],
-        paired[B],
-        pairs["gap"],
-        pairs["standing"],
-        pairs["limit"],
+        *paired,
+        found.gaps,
+        found.standings,
+        found.limits,
         min(firsts, key=lambda first: first.rows[A].step or 0, default=None),
         next(filter(None, unseen), None),
     )
+
+
+def _joined(pieces: list[Found]) -> Found:
+    if len(pieces) == 1:  # One long step is not copied.
+        return pieces[0]
+    none = Found(*(np.empty(0, dtype) for dtype in (np.int64, np.int64, GAP, np.int8, np.float64)))
+    return Found(*map(np.concatenate, zip(none, *pieces, strict=True)))
 
 
 def compare_for(name: str, a: Dump, b: Dump, plan: Plan) -> Comparison:

@@ -9,8 +9,9 @@ import numpy as np
 from tfdbg_cli.analysis.diff.gaps import MASK_BELOW, Basis, Bounds, lowest_of, unmeasured
 from tfdbg_cli.model.dtypes import Array, kind_of
 from tfdbg_cli.model.statistics import as_real, is_measurable
-from tfdbg_cli.model.view import TensorView
+from tfdbg_cli.model.view import BLOCK_ELEMENTS, TensorView
 
+_BLOCK_LENGTH = 2 * BLOCK_ELEMENTS  # Each block costs some dozens of small NumPy calls.
 _SAFE_NORMS = (3e-8, 1e15)  # Those whose squares float32 holds with no loss at either end.
 
 _BLOCK = np.dtype(
@@ -27,8 +28,10 @@ _BLOCK = np.dtype(
 def measure(a: TensorView, b: TensorView, bounds: Bounds | None) -> Array:
     """One GAP, of two values with equally many elements."""
     if is_measurable(a.dtype) and is_measurable(b.dtype):
-        blocks = [_compare(x[None], y[None], bounds) for x, y in _blocks(a, b)]
-        return _summed(np.array(blocks or [np.zeros(1, _BLOCK)]))
+        blocks = np.zeros((max(-(-a.size // _BLOCK_LENGTH), 1), 1), _BLOCK)
+        for number, (x, y) in enumerate(_blocks(a, b)):
+            blocks[number] = _compare(x[None], y[None], bounds)
+        return _summed(blocks)
     gap = unmeasured(1)
     gap["outside"] = sum(np.count_nonzero(differing(x, y, Bounds())) for x, y in _blocks(a, b))
     gap["basis"], gap["error"] = Basis.VALUES, np.sqrt(gap["outside"] / max(a.size, 1))
@@ -90,7 +93,7 @@ def distances(a: Array, b: Array) -> Array:
 def _blocks(a: TensorView, b: TensorView) -> Iterator[tuple[Array, Array]]:
     if a.shape == b.shape and a.strides == b.strides:
         a, b = a.in_storage_order(), b.in_storage_order()
-    return zip(a.blocks(), b.blocks(), strict=True)
+    return zip(a.blocks(_BLOCK_LENGTH), b.blocks(_BLOCK_LENGTH), strict=True)
 
 
 def _compare(a: Array, b: Array, bounds: Bounds | None) -> Array:

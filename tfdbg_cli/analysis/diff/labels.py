@@ -73,8 +73,8 @@ class Labels:
             names = [
                 f"{renamed(s, rules)} {name}" for s, name in zip(scopes, families, strict=True)
             ]
-        self.names = np.array(list(map(codes.__getitem__, names)), np.int64)
-        self.families = np.array(list(map(codes.__getitem__, families)), np.int64)
+        self.names = np.array(list(map(codes.__getitem__, names)), np.int32)
+        self.families = np.array(list(map(codes.__getitem__, families)), np.int32)
 
     @cached_property
     def is_gradient(self) -> Array:

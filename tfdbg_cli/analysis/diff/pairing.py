@@ -47,7 +47,7 @@ def _by_names(a: Stretch, b: Stretch, trust_counters: bool) -> tuple[Array, Arra
     by_name = _in_order(a.labels.names[a.tensors], b.labels.names[b.tensors])
     by_family = _in_order(families_a, families_b)
     count_a, count_b, named = (
-        np.bincount(some, minlength=families_a.max() + 1)[families_a]
+        np.bincount(some, minlength=families_a.max() + 1).astype(np.int32)[families_a]
         for some in (families_a, families_b, families_a[by_name != NONE])
     )
     is_fixed, is_even = a.labels.is_fixed[a.tensors], count_a == count_b
@@ -61,18 +61,17 @@ def _by_names(a: Stretch, b: Stretch, trust_counters: bool) -> tuple[Array, Arra
 
 
 def inverse(partners: Array, count: int) -> Array:
-    backwards, paired = np.full(count, NONE), np.flatnonzero(partners != NONE)
+    backwards, paired = np.full(count, NONE, np.int32), np.flatnonzero(partners != NONE)
     backwards[partners[paired]] = paired
     return backwards
 
 
 def _in_order(codes_a: Array, codes_b: Array) -> Array:
     """Pairs the first of each code with the first, the second with the second, and so on."""
-    own, theirs = (codes << 32 | occurrences(codes, codes * 0) for codes in (codes_a, codes_b))
-    _, in_a, in_b = np.intersect1d(own, theirs, assume_unique=True, return_indices=True)
-    partners = np.full(len(codes_a), NONE)
-    partners[in_a] = in_b
-    return partners
+    counts = np.bincount(codes_b, minlength=codes_a.max() + 1)
+    turns, firsts = occurrences(codes_a, codes_a * 0), (counts.cumsum() - counts).astype(np.int32)
+    in_b = np.argsort(codes_b, kind="stable").take(firsts[codes_a] + turns, mode="clip")
+    return np.where(turns < counts[codes_a], in_b, NONE).astype(np.int32)
 
 
 class _Likeness(NamedTuple):

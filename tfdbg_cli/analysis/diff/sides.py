@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,14 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import Stored
 
 Item = TypeVar("Item")
-Track = tuple[Part, Array]  # Some rows of one writer, in order.
+
+
+class Track(NamedTuple):
+    """Some rows of one writer, in order."""
+
+    part: Part
+    rows: Array
+    start: int  # The position of the part's first row among those of its dump.
 
 
 def chosen_rows(dump: Dump, choice: Choice, names: re.Pattern[str] | None) -> Rows:
@@ -45,10 +52,10 @@ def _holds_data(rows: Rows) -> Array:
 
 def facing_writers(a: Rows, b: Rows) -> list[tuple[Track, Track]]:
     """By run and rank; failing that by rank; failing that in order."""
-    left, right = ([(part, own) for part, _, own in rows.by_part() if len(own)] for rows in (a, b))
+    left, right = _tracks(a), _tracks(b)
     keys: tuple[Callable[[Track], object], ...] = (
-        lambda track: (track[0].label, track[0].rank),
-        lambda track: track[0].rank,
+        lambda track: (track.part.label, track.part.rank),
+        lambda track: track.part.rank,
     )
     if len(left) > 1 or len(right) > 1:
         for key in keys:
@@ -57,9 +64,17 @@ def facing_writers(a: Rows, b: Rows) -> list[tuple[Track, Track]]:
     return list(zip(left, right, strict=False))
 
 
+def _tracks(rows: Rows) -> list[Track]:
+    return [
+        Track(part, own, int(rows.positions[places][0] - own[0]))
+        for part, places, own in rows.by_part()
+        if len(own)
+    ]
+
+
 def facing_steps(a: Track, b: Track, *, in_order: bool) -> Iterator[tuple[Array, Array]]:
     """By number, unless no number is shared."""
-    left, right = _steps(*a), _steps(*b)
+    left, right = _steps(a.part, a.rows), _steps(b.part, b.rows)
     shared = [] if in_order else [step for step in left if step in right]
     if shared:
         return ((left[step], right[step]) for step in shared)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +25,22 @@ from tfdbg_cli.model import progress
 from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 
-PAIR = np.dtype([("rows", np.int64, 2), ("gap", GAP), ("standing", np.int8), ("limit", np.float64)])
-
 _SAME_VALUE = 0.01  # How close two leaves must be for that to speak for pairing them.
 _MOST_LAYOUTS = 16
-
 
 _Step = tuple[Array, Array]  # Its rows in each part.
 _Layout = tuple[bytes, bytes]  # The tensors of those rows.
 _Known = tuple[Pairs, Array]  # With their gaps.
+
+
+class Found(NamedTuple):
+    """An element for each pair."""
+
+    a: Array  # Its row, as a position in `Rows`.
+    b: Array
+    gaps: Array
+    standings: Array
+    limits: Array
 
 
 class Steps:
@@ -46,19 +54,19 @@ class Steps:
         bounds: Bounds | None,
         advance: progress.Advance,
     ) -> None:
-        self.tracks, self._bounds, self._advance = (a, b), bounds, advance
+        self._tracks, self._bounds, self._advance = (a, b), bounds, advance
         codes = Interned[str]()
-        self._labels = (Labels(a[0], b[0], codes, renames), Labels(b[0], a[0], codes, ()))
+        self._labels = (Labels(a.part, b.part, codes, renames), Labels(b.part, a.part, codes, ()))
         self._drift = Drift()
         self._layouts: dict[_Layout, Pairs] = {}
-        self.found: list[Array] = []  # Of PAIR, with each row as its index in its part.
+        self.found: list[Found] = []
         self.first: Divergence | None = None
         self.absorbed: Divergence | None = None
         self.unseen: Unseen | None = None
         self._sufficient: tuple[Pairs | None, Array] = None, np.empty(0, bool)
 
     def run(self, *, in_order: bool) -> None:
-        for layout, alike in groupby(facing_steps(*self.tracks, in_order=in_order), self._layout):
+        for layout, alike in groupby(facing_steps(*self._tracks, in_order=in_order), self._layout):
             most = 1
             while batch := list(islice(alike, most)):
                 if len(batch) == 1:
@@ -81,9 +89,7 @@ class Steps:
         whole = self._measured(a, b, pairs.repeated(len(steps), len(own), len(theirs)))
         if self.first:
             judging.settle_roughly(whole, self._bounds, self._drift)
-        elif judging.is_plainly_same(whole, self._bounds) and self._shows_as_much(
-            pairs, whole.is_compared
-        ):
+        elif self._is_plainly_same(whole, pairs):
             self._drift = judging.drift_after(whole, self._drift)
         else:
             for step, gaps in zip(steps, np.split(whole.gaps, len(steps)), strict=True):
@@ -91,26 +97,18 @@ class Steps:
             return
         self._keep(whole)
 
+    def _is_plainly_same(self, whole: Matching, pairs: Pairs) -> bool:
+        agrees = judging.is_plainly_same(whole, self._bounds)
+        return agrees and self._shows_as_much(pairs, whole.is_compared)
+
     def _step(self, layout: _Layout, step: _Step, known: _Known | None = None) -> None:
         a, b = map(Stretch, self._labels, step)
-        agree = partial(self._agree, a, b)
-        pairs = self._layouts.get(layout)
-        if pairs is None:
-            partners = pair(a, b, agree, trust_counters=True)
-            is_enough = self.first or (len(a) == len(b) and NONE not in partners)
-            pairs = without_stand_ins(partners) if is_enough else with_stand_ins(a, b, partners)
+        pairs = self._layouts.get(layout) or self._paired(a, b)
         matching = self._measured(a, b, pairs, known)
         if self.first:
             judging.settle_roughly(matching, self._bounds, self._drift)
         else:
-            judging.settle(matching, self._bounds, self._drift)
-            if Standing.DIFFERENT in matching.standings and a.labels.has_ops and b.labels.has_ops:
-                careful = pair(a, b, agree, trust_counters=False)
-                if not (pairs.is_outcome.any() and np.array_equal(careful, pairs.partners(len(a)))):
-                    matching = self._measured(
-                        a, b, with_stand_ins(a, b, careful), (pairs, matching.gaps)
-                    )
-                    judging.settle(matching, self._bounds, self._drift)
+            matching = self._settled(matching)
             self._blame(matching)
         if len(self._layouts) > _MOST_LAYOUTS:
             self._layouts.clear()
@@ -118,19 +116,42 @@ class Steps:
         self._keep(matching)
         self._look_for_unseen(matching)
 
+    def _paired(self, a: Stretch, b: Stretch) -> Pairs:
+        partners = pair(a, b, partial(self._agree, a, b), trust_counters=True)
+        is_enough = self.first or (len(a) == len(b) and NONE not in partners)
+        return without_stand_ins(partners) if is_enough else with_stand_ins(a, b, partners)
+
+    def _settled(self, matching: Matching) -> Matching:
+        """Before anything is blamed, the step is paired again with more care."""
+        (a, b), pairs = matching.sides, matching.pairs
+        judging.settle(matching, self._bounds, self._drift)
+        if Standing.DIFFERENT not in matching.standings or not (
+            a.labels.has_ops and b.labels.has_ops
+        ):
+            return matching
+        careful = pair(a, b, partial(self._agree, a, b), trust_counters=False)
+        if not (pairs.is_outcome.any() and np.array_equal(careful, pairs.partners(len(a)))):
+            matching = self._measured(a, b, with_stand_ins(a, b, careful), (pairs, matching.gaps))
+            judging.settle(matching, self._bounds, self._drift)
+        return matching
+
     def _measured(
         self, a: Stretch, b: Stretch, pairs: Pairs, known: _Known | None = None
     ) -> Matching:
         """No pair is measured again that is among the `known`."""
-        if known and known[0] is pairs:
-            return Matching(a, b, pairs, known[1])
-        gaps, is_new = np.empty(len(pairs.a), GAP), np.ones(len(pairs.a), bool)
-        if known:
-            keys = (each.a << 33 | each.b << 1 | each.is_stand_in for each in (pairs, known[0]))
-            _, places, old = np.intersect1d(next(keys), next(keys), True, return_indices=True)
-            gaps[places], is_new[places] = known[1][old], False
-        own, theirs = a.rows(pairs.a[is_new]), b.rows(pairs.b[is_new])
-        gaps[is_new] = measuring.measure(own, theirs, self._bounds, self._advance)
+        if not known:
+            gaps = measuring.measure(a.rows(pairs.a), b.rows(pairs.b), self._bounds, self._advance)
+        elif known[0] is pairs:
+            gaps = known[1]
+        else:
+            keys = [
+                each.a << 33 | each.b.astype(np.int64) << 1 | each.is_stand_in
+                for each in (pairs, known[0])
+            ]
+            _, places, old = np.intersect1d(keys[0], keys[1], True, return_indices=True)
+            gaps, new = np.empty(len(pairs.a), GAP), np.delete(np.arange(len(pairs.a)), places)
+            gaps[places] = known[1][old]
+            gaps[new] = self._measured(a, b, Pairs(*(column[new] for column in pairs))).gaps
         gaps["reshaped"] &= ~pairs.is_stand_in  # One of them may be yet to be reshaped.
         return Matching(a, b, pairs, gaps)
 
@@ -174,10 +195,10 @@ class Steps:
         return bool(self.unseen or is_alike)
 
     def _keep(self, matching: Matching) -> None:
-        found = np.empty(len(matching.gaps), PAIR)
-        found["gap"], found["limit"] = matching.gaps, matching.limits
-        found["standing"] = matching.standings
-        for side, stretch in enumerate(matching.sides):
-            found["rows"][:, side] = stretch.indices[matching.pairs[side]]
-        is_mispaired = matching.standings == Standing.MISPAIRED
-        self.found.append(found[~is_mispaired] if is_mispaired.any() else found)
+        a, b = (
+            track.start + matching.rows(side).positions for side, track in enumerate(self._tracks)
+        )
+        found = Found(a, b, matching.gaps, matching.standings, matching.limits)
+        if (is_mispaired := matching.standings == Standing.MISPAIRED).any():
+            found = Found(*(column[~is_mispaired] for column in found))
+        self.found.append(found)
