@@ -92,6 +92,13 @@ def test_the_callers_executor_scans_and_its_indexes_are_cached(runs):
     assert len(open_dump(runs, executor=pool)) == len(shared)  # It takes no more work.
 
 
+def test_an_executor_that_is_already_broken_gives_one_line():
+    with ThreadPoolExecutor(1, initializer=lambda: 1 / 0) as pool:
+        pool.submit(print).exception()
+        with pytest.raises(UserError, match="a worker stopped before it was done"):
+            mapped(Workers(1, pool), abs, range(4), 1, Load.PYTHON)
+
+
 @on_linux
 def test_the_command_forks_for_many_parts_and_says_the_same(runs, case):
     script = """if 1:
@@ -110,7 +117,7 @@ def test_the_command_forks_for_many_parts_and_says_the_same(runs, case):
 @pytest.mark.parametrize(
     ("work", "code", "said"),
     [
-        ("os._exit(1)", 1, "a worker stopped before it was done"),
+        ("work_on() if item else (time.sleep(0.3), os._exit(1))", 1, "a worker stopped before"),
         ("os.kill(PARENT, 2) if item == 1 else None; work_on()", -signal.SIGINT, "Interrupt"),
         ("os.kill(PARENT, 9) if item == 1 else None; work_on()", -signal.SIGKILL, ""),
     ],
@@ -125,7 +132,7 @@ def test_no_death_leaves_anyone_waiting(work, code, said):
         processes.allow()
         PARENT = os.getpid()
         def work_on():
-            while not time.sleep(0.01): progress.checkpoint()
+            while True: progress.checkpoint()
         def work(item): {work}
         with Workers(2).map(work, range(20), [1] * 20, Load.PYTHON) as outcomes:
             list(outcomes)

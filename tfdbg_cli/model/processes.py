@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tfdbg_cli.model import progress
@@ -44,12 +45,15 @@ def pool(count: int, method: str) -> Iterator[Executor]:
     # After each read of a pipe, the pool's threads wait this long for the GIL.
     sys.setswitchinterval(_SWITCH_SECONDS)
     context = multiprocessing.get_context(method)
-    stop = context.Event()  # Killing a worker as it sends an outcome would hang the pool.
-    with ProcessPoolExecutor(count, context, _serve, (stop.is_set,)) as executor:
-        try:
-            yield executor
-        finally:
-            stop.set()
+    # Workers are asked to stop, since killing one as it sends an outcome would hang the pool.
+    # An Event would not do: a worker may die holding its lock.
+    stop = context.RawValue("b", False)
+    executor = ProcessPoolExecutor(count, context, _serve, (partial(bool, stop),))
+    try:
+        yield executor
+    finally:
+        stop.value = True
+        executor.shutdown(cancel_futures=True)
 
 
 def _serve(should_stop: Callable[[], bool]) -> None:

@@ -76,15 +76,21 @@ class Workers(NamedTuple):
         if choice is None:
             yield map(work, items)
             return
+        from concurrent.futures import BrokenExecutor, CancelledError
+
         pool, run, batch_seconds = choice
-        with pool as executor:
-            batches = _batches(items, seconds, batch_seconds)
-            futures = deque(executor.submit(run, work, batch) for batch in batches)
-            try:
+        futures: deque[Future[list[Outcome]]] = deque()
+        try:
+            with pool as executor:
+                batches = _batches(items, seconds, batch_seconds)
+                futures += (executor.submit(run, work, batch) for batch in batches)
                 yield _outcomes(futures)
-            finally:
-                for future in futures:
-                    future.cancel()
+        except (BrokenExecutor, CancelledError) as error:
+            advice = "if memory ran out, try a lower --jobs"
+            raise UserError(f"a worker stopped before it was done; {advice}") from error
+        finally:
+            for future in futures:  # The caller's own executor lives on.
+                future.cancel()
 
     def _choose(self, count: int, seconds: float, load: Load) -> _Choice | None:
         batch = min(seconds / (_BATCHES_PER_WORKER * self.jobs), _LONGEST_BATCH)
@@ -145,17 +151,12 @@ def _run_elsewhere(
 
 
 def _outcomes(futures: deque[Future[list[Outcome]]]) -> Iterator[Outcome]:
-    from concurrent.futures import BrokenExecutor, CancelledError, wait
+    from concurrent.futures import wait
 
     while futures:
         progress.checkpoint()
         if futures[0].done() or wait([futures[0]], _BETWEEN_CHECKPOINTS).done:
-            try:
-                outcomes = futures.popleft().result()
-            except (BrokenExecutor, CancelledError) as error:
-                advice = "if memory ran out, try a lower --jobs"
-                raise UserError(f"a worker stopped before it was done; {advice}") from error
-            yield from outcomes
+            yield from futures.popleft().result()
 
 
 @contextmanager
@@ -169,8 +170,9 @@ def _threads(count: int) -> Iterator[Executor]:
             variable.set(value)
         progress.watch_from_now_on(progress.Leash(stop.is_set))
 
-    with ThreadPoolExecutor(count, initializer=inherit) as pool:
-        try:
-            yield pool
-        finally:
-            stop.set()
+    pool = ThreadPoolExecutor(count, initializer=inherit)
+    try:
+        yield pool
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
