@@ -40,7 +40,7 @@ def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, module, argume
     monkeypatch.setitem(sys.modules, module, None)
     shown = cli(*arguments)
     assert (shown.code, shown.err.count("\n")) == (2, 1)
-    assert f"pip install 'tfdbg-cli[{extra}]'" in shown.err
+    assert f"{sys.executable} -m pip install 'tfdbg-cli[{extra}]'" in shown.err
 
 
 def test_a_file_url_is_a_path(cli, case):

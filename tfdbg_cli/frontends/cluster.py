@@ -11,7 +11,7 @@ from importlib import metadata
 from typing import Any
 
 from tfdbg_cli import __version__
-from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.errors import UserError, missing_extra
 
 _PATIENCE_SECONDS = 5
 
@@ -21,7 +21,7 @@ def connected(address: str) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError:
-        raise UserError("--scheduler needs an extra: pip install 'tfdbg-cli[dask]'") from None
+        raise UserError(missing_extra("--scheduler", "dask")) from None
     logging.disable()  # Dask logs tracebacks for what it then raises.
     warnings.filterwarnings("ignore", module="distributed")
     try:
@@ -46,8 +46,8 @@ def _check_workers(client: Any, address: str) -> None:
     for worker, version in client.run(metadata.version, "tfdbg-cli", on_error="return").items():
         if isinstance(version, ImportError | str) and version != __version__:
             raise UserError(
-                f"the worker {worker} lacks this version of tfdbg-cli; "
-                f"there and on the scheduler, run `pip install tfdbg-cli=={__version__}`"
+                f"the worker {worker} lacks tfdbg-cli {__version__}; "
+                "install it there and on the scheduler"
             )
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from tfdbg_cli.live.job import LiveJob
 from tfdbg_cli.live.stream import Stream
 from tfdbg_cli.live.writer import DumpWriter
-from tfdbg_cli.model.errors import DamageError, UserError
+from tfdbg_cli.model.errors import DamageError, UserError, missing_extra
 from tfdbg_cli.readers.tensorflow.schema import parse
 from tfdbg_cli.readers.v1 import sidecars
 
@@ -40,7 +40,7 @@ class Server:
         try:
             import grpc
         except ImportError as error:
-            raise UserError("listen needs grpcio: pip install 'tfdbg-cli[grpc]'") from error
+            raise UserError(missing_extra("listen", "grpc")) from error
 
         self.host = _checked_address(host, port)
         self._threads = ThreadPoolExecutor(MOST_CALLS)

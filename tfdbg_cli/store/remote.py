@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
-from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.errors import UserError, missing_extra
 from tfdbg_cli.model.urls import normalized, split_credentials
 
 _S3, _GCS = ("s3", "s3a"), ("gs", "gcs")
@@ -107,7 +107,7 @@ def _explain(error: Exception, url: str, login: str) -> str:
     if isinstance(error, ImportError) and (
         scheme in _S3 + _GCS or (error.name or "").startswith("fsspec")
     ):
-        return "reading a URL needs an extra: pip install 'tfdbg-cli[remote]'"
+        return missing_extra("reading a URL", "remote")
     is_denied = isinstance(error, PermissionError) or any(
         sign in f"{type(error).__name__} {reason}".lower()
         for sign in ("credential", "forbidden", "anonymous caller")
