@@ -137,9 +137,11 @@ def test_unmatched_tensors_are_counted_and_listed(diff):
     assert "old " in diff(*runs, "--unmatched").out
 
 
-def test_map_renames_for_a_port(diff, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_map_renames_for_a_port(diff, tmp_path, encoding):
     runs = {"enc_0": X, "enc_1": X, "head": X}, {"layers.0": X, "layers.1": X + 1, "out": X}
-    (rules := tmp_path / "rules").write_text("# A port.\nenc_(\\d)=layers.\\1\n\nhead=out\n")
+    rules = tmp_path / "rules"
+    rules.write_text("# A port.\nenc_(\\d)=layers.\\1\n\nhead=out\n", encoding, newline="\r\n")
     for options in (("--map", r"enc_(\d)=layers.\1", "--map", "head=out"), ("--map", rules)):
         answer = diff(*runs, *options, "--json").json
         assert (answer["compared"], answer["first"]["other"]["name"]) == (3, "layers.1")

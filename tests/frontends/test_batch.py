@@ -15,7 +15,7 @@ def batch(case, cli, tmp_path):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_as_editors_save_it(case, cli, batch, newline, encoding):
     dump, content = case("v1_nan_identity").dump, newline.join(SCRIPT).encode(encoding)
     expected = cli(dump, "lt", "-f", "has_inf_or_nan").out + cli(dump, "pt", "log:0[0, :]").out
@@ -42,8 +42,8 @@ def test_exit_ends_the_file(batch):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("lt\nlt".encode("utf-16"), "UTF-8"), (b"x" * 10**6, "at most")],
-    ids=["UTF-16", "endless line"],
+    [(b"lt\0\nlt\0", "not text"), (b"x" * 10**6, "at most")],
+    ids=["binary", "endless line"],
 )
 def test_what_is_no_script_gets_one_line(batch, content, message):
     shown = batch(content, "--keep-going")

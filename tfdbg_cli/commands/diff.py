@@ -22,6 +22,7 @@ from tfdbg_cli.commands.arguments import (
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Result
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.commands.text_files import as_text
 from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.errors import UserError
 
@@ -131,7 +132,7 @@ def _rules_in(text: str) -> list[str]:
     if "=" in text:
         return [text]
     try:
-        with open(text, encoding="utf-8-sig", errors="replace") as file:
+        with as_text(open(text, "rb")) as file:
             content = file.read(_LONGEST_RULES + 1)
     except OSError as error:
         raise UserError(f"--map takes OLD=NEW, or a file; {text}: {error.strerror}") from None

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import sys
 from collections.abc import Iterator
 
 from tfdbg_cli.commands.interpreter import LONGEST_LINE, run_line
 from tfdbg_cli.commands.result import CANNOT_TELL, FAILED, FINE, FOUND, Quit
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.commands.text_files import as_text
 from tfdbg_cli.frontends.printer import Printer, abandon_output
 from tfdbg_cli.model.errors import UserError
 
 _BY_SEVERITY = (FINE, CANNOT_TELL, FOUND, FAILED)
-_NOT_TEXT = "this is not UTF-8 text; save the file as UTF-8 (in PowerShell: -Encoding utf8)"
+_NOT_TEXT = "this is not text; save the file as UTF-8"
 
 
 def run_batch(session: Session, printer: Printer, path: str, keep_going: bool) -> int:
@@ -49,5 +49,5 @@ def _open(path: str) -> Iterator[Iterator[str]]:
         stream = sys.stdin.buffer if path == "-" else open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape") as text:
+    with as_text(stream) as text:
         yield iter(lambda: text.readline(LONGEST_LINE + 2), "")
