@@ -45,6 +45,9 @@ def test_options_stand_anywhere_and_tfdbg_s_are_accepted(cli, dump, line):
     ("line", "message"),
     [
         ("--nonsense DUMP", "no such option"),
+        ("DUMP --jsno lt", "no such option: --jsno; did you mean --json"),
+        ("recrod -o DUMP -- python", "no command is named recrod; did you mean record?"),
+        ("diff DUMP DUMP", "the dump goes first"),
         ("DUMP nonsense", "no command is named"),
         ("DUMP lt --nonsense", "No such option"),
         ("DUMP lt -n (", "not a regular expression"),

@@ -59,7 +59,9 @@ class Session:
     def open_dump(self) -> Dump:
         """Read the session's dump, as it is now. One that is followed is awaited."""
         if self.path is None:
-            raise UserError("this command needs a dump: tfdbg-cli DUMP COMMAND")
+            raise UserError(
+                "this command needs a dump; the dump goes first: tfdbg-cli DUMP COMMAND"
+            )
         self.refresh()
         while self.follow and self.opened is None and self.overtime < 0:
             self.pause()

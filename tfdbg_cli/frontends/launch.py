@@ -13,6 +13,7 @@ import click
 from tfdbg_cli.commands.interpreter import HELP_FLAGS, HELP_WIDTH, usage_errors
 from tfdbg_cli.commands.registry import find_command
 from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.suggest import did_you_mean
 
 # They stand in the place of DUMP, and make one. With each, the options that it could not honour.
 MAKERS = {"record": ("--follow", "--timeout", "--batch", "--scheduler"), "listen": ("--scheduler",)}
@@ -99,11 +100,10 @@ def parse(arguments: Sequence[str]) -> Launch:
     if len(words) == 2 and words[0] == "help" and words[1] in MAKERS:
         words = [words[1], "--help"]
     makes_dump = dump is None and bool(words) and words[0] in MAKERS
-    if dump is None and words and words[0] not in HELP_FLAGS and not makes_dump:
-        if words[0].startswith("-"):
-            raise UserError(f"no such option: {words[0]}; see tfdbg-cli --help")
-        if os.path.exists(words[0]) or not find_command(words[0]):
-            dump = words.pop(0)
+    if dump is None and words and not makes_dump and _could_be_dump(words[0]):
+        dump = words.pop(0)
+    if words and words[0].startswith("-") and words[0] not in HELP_FLAGS:
+        raise _misspelling(dump, words[0])
     if makes_dump and (refused := given.intersection(MAKERS[words[0]])):
         raise UserError(f"{min(refused)} does not work with {words[0]}")
     if math.isnan(options["timeout"] or 0):
@@ -113,6 +113,19 @@ def parse(arguments: Sequence[str]) -> Launch:
     if options["batch"] is not None and words and not makes_dump:
         raise UserError("give either a command or --batch, not both")
     return Launch(dump, words, **{**options, "ui": _UIS.get(options["ui"])})
+
+
+def _could_be_dump(word: str) -> bool:
+    return not word.startswith("-") and (os.path.exists(word) or not find_command(word))
+
+
+def _misspelling(dump: str | None, option: str) -> UserError:
+    """An option stands where a command should. Either it is misspelt, or the word before it."""
+    if dump and not os.path.exists(dump) and (hint := did_you_mean(dump, MAKERS)):
+        return UserError(f"no command is named {dump}{hint}")
+    known = [name for parameter in launcher.params for name in parameter.opts]
+    hint = did_you_mean(option, known) if option.startswith("--") else ""
+    return UserError(f"no such option: {option}{hint or '; see tfdbg-cli --help'}")
 
 
 def maker_options(maker: click.Command, launch: Launch) -> dict[str, Any] | None:
