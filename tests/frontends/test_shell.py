@@ -131,6 +131,15 @@ def test_closed_streams_and_a_narrow_encoding(tmp_path):
     assert (done.returncode, "caf\\xe9" in done.stdout) == (0, True)
 
 
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_pictures_keep_their_shape_in_a_narrow_encoding(tmp_path, encoding):
+    np.save(tmp_path / "a.npy", np.arange(64.0).reshape(8, 8) ** 2)
+    script = r"printf 'hist a\nheatmap a\nhistory a' | PYTHONIOENCODING=%s " + '"$@" --batch -'
+    narrow, full = (in_shell(script % one, tmp_path).stdout for one in (encoding, "utf-8"))
+    assert narrow.isascii() and not full.isascii()
+    assert list(map(len, narrow.splitlines())) == list(map(len, full.splitlines()))
+
+
 @pytest.mark.parametrize("name", ["v1_nan_identity", "v2_two_runs"])
 def test_a_cached_listing_imports_nothing_heavy(case, name):
     done = in_shell('"$@" && PYTHONPROFILEIMPORTTIME=1 "$@"', case(name).dump, "lt")

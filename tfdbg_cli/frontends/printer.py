@@ -15,6 +15,7 @@ from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.progress import Advance, Watcher
 from tfdbg_cli.model.urls import without_credentials
 from tfdbg_cli.text.ansi import render
+from tfdbg_cli.text.ascii import MARKS_AND_LINES
 from tfdbg_cli.text.rich import RichTextLines
 
 _PIPE_WIDTH = 75  # NumPy's own, so that output does not depend on who runs the command.
@@ -45,7 +46,10 @@ class Printer:
     def pieces(self, outcome: Outcome) -> Iterator[str]:
         columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
         width = columns or _PIPE_WIDTH  # A terminal may not know its size.
-        return output(outcome.result, as_json=self.as_json, color=self.has_color, width=width)
+        pieces = output(outcome.result, as_json=self.as_json, color=self.has_color, width=width)
+        if (sys.stdout.encoding or "utf").lower().startswith("utf"):
+            return pieces
+        return (piece.translate(MARKS_AND_LINES) for piece in pieces)
 
     def show(
         self,

@@ -18,11 +18,10 @@ from tfdbg_cli.frontends.tui.console import Console
 from tfdbg_cli.frontends.tui.jobs import Jobs
 from tfdbg_cli.frontends.tui.palette import attribute
 from tfdbg_cli.frontends.tui.surface import Surface
+from tfdbg_cli.text.ascii import MARKS
 
 _LEFT_BUTTON, _WHEEL = 1, {4: -1, 5: 1}
 _WAKE, _INTERRUPT = b"w", b"i"
-# Without Unicode these would show as ?, which here means unknown. urwid sees to the borders.
-_ASCII = str.maketrans("…▸‹›↑↓←→┃━▁▂▃▄▅▆▇█░▒▓", "~><>^v<>#=_.:-=+*#.+*")  # noqa: RUF001
 
 
 def run_tui(session: Session, has_color: bool) -> None:
@@ -107,4 +106,4 @@ def _as_utf8(text: str) -> tuple[bytes, list[Any]]:
 
 def _as_legacy(text: str) -> tuple[bytes, list[Any]]:
     """The bytes, and the character set of each run of them."""
-    return urwid.apply_target_encoding(text.translate(_ASCII))
+    return urwid.apply_target_encoding(text.translate(MARKS))  # urwid sees to the lines.
