@@ -6,6 +6,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from tfdbg_cli.commands.interpreter import output, run_line
+from tfdbg_cli.commands.result import Display
 from tfdbg_cli.commands.session import Session
 
 
@@ -37,7 +38,7 @@ def test_one_nan_among_millions_shows_in_the_heatmap(cli, needle):
 @pytest.mark.parametrize("line", ["hist x[3]", "heatmap x[3]", "heatmap x[3, 0, :, 0]"])
 def test_pictures_fit_the_display(needle, line, width):
     result = run_line(Session(str(needle)), line).result
-    text = "".join(output(result, as_json=False, width=width))
+    text = "".join(output(result, as_json=False, display=Display(width, is_styled=False)))
     assert "│" in text
     assert max(map(len, text.splitlines())) <= width
 

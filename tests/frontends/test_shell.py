@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.corpus.archive import PROJECT
+from tests.frontends.screens import NAN_LOSS, Terminal
 
 PROGRAM = [sys.executable, "-m", "tfdbg_cli"]
 
@@ -82,6 +83,22 @@ def test_help_also_explains_what_makes_a_dump(cli, maker):
 def test_a_pipe_gets_info_without_colour_and_stdin_is_not_read(cli, dump):
     assert cli(dump, stdin="version\n") == cli(dump, "info", "--color=never")
     assert "\x1b[" in cli(dump, "--color=always").out
+
+
+@pytest.mark.parametrize(
+    ("width", "options", "titles"),
+    [
+        (130, [], "id step t (ms) Size (B) Op type Tensor name dtype shape health"),
+        (80, [], "id step Op type Tensor name shape health"),
+        (80, ["-s", "dump_size"], "id step Size (B) Tensor name shape health"),
+    ],
+)
+def test_a_terminal_gets_the_columns_that_fit(width, options, titles):
+    terminal = Terminal(NAN_LOSS, "lt", "-n", "loss|att", "--step", 5, *options, size=(width, 40))
+    assert terminal.exit_code() == 0
+    _, _, heading, *rows = terminal.text.rstrip().splitlines()
+    assert heading.split() == titles.split()
+    assert all(row.lstrip().startswith("@") for row in rows)
 
 
 def test_json_has_the_promised_keys(cli, dump):

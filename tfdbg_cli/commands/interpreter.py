@@ -21,6 +21,7 @@ from tfdbg_cli.text.document import pages
 LONGEST_LINE = 100_000
 HELP_FLAGS = ("-h", "--help")
 HELP_WIDTH = 80
+_IN_A_FILE = Display(is_styled=False)
 
 
 class Outcome(NamedTuple):
@@ -90,9 +91,7 @@ def usage_errors(lead: str = "") -> Iterator[None]:
         raise UserError(lead + " ".join(error.format_message().split())) from None
 
 
-def output(
-    result: Result, *, as_json: bool, color: bool = False, width: int = Display().width
-) -> Iterator[str]:
+def output(result: Result, *, as_json: bool, display: Display = _IN_A_FILE) -> Iterator[str]:
     """All of a result, in pieces of bounded size."""
     pieces: Iterator[str]
     if as_json:
@@ -100,8 +99,8 @@ def output(
 
         pieces = itertools.chain(encode(result.json()), "\n")
     else:
-        document = result.document(Display(width, is_styled=color))
-        pieces = (render(page, color=color) for page in pages(document))
+        document = result.document(display)
+        pieces = (render(page, color=display.is_styled) for page in pages(document))
     for piece in pieces:
         progress.checkpoint()
         yield piece

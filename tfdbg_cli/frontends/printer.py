@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from tfdbg_cli.commands.interpreter import Outcome, output
+from tfdbg_cli.commands.result import Display
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.progress import Advance, Watcher
 from tfdbg_cli.model.urls import without_credentials
@@ -45,8 +46,9 @@ class Printer:
 
     def pieces(self, outcome: Outcome) -> Iterator[str]:
         columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
-        width = columns or _PIPE_WIDTH  # A terminal may not know its size.
-        pieces = output(outcome.result, as_json=self.as_json, color=self.has_color, width=width)
+        # A terminal that does not know its size is treated as a pipe.
+        display = Display(columns or _PIPE_WIDTH, self.has_color, wraps=bool(columns))
+        pieces = output(outcome.result, as_json=self.as_json, display=display)
         if (sys.stdout.encoding or "utf").lower().startswith("utf"):
             return pieces
         return (piece.translate(MARKS_AND_LINES) for piece in pieces)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tfdbg_cli.text.rich import FontAttr, RichLine, RichTextLines, Segment
 from tfdbg_cli.text.width import width_of
 
-_GAP = "  "
+GAP = "  "
 
 
 class Heading(NamedTuple):
@@ -67,7 +67,7 @@ class Table:
 
     def _lay_out(self, columns: Sequence[Cells]) -> RichTextLines:
         padded = list(map(_pad, self._headings, columns))
-        lines = list(map(str.rstrip, map(_GAP.join, zip(*padded, strict=True))))
+        lines = list(map(str.rstrip, map(GAP.join, zip(*padded, strict=True))))
         segments: dict[int, list[Segment]] = {}
         if any(column.attrs for column in columns):
             starts = [0] * len(lines)
@@ -78,7 +78,7 @@ class Table:
                         start = starts[row] + indent
                         segments.setdefault(row, []).append((start, start + len(texts[row]), attr))
                 starts = [
-                    start + len(cell) + len(_GAP) for start, cell in zip(starts, cells, strict=True)
+                    start + len(cell) + len(GAP) for start, cell in zip(starts, cells, strict=True)
                 ]
         return RichTextLines(lines, segments)
 
