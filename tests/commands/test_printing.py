@@ -129,6 +129,12 @@ def test_a_saved_value_loads_without_pickle(case, cli, tmp_path, name):
     assert spelled(np.load(tmp_path / "v.npy")) == expected
 
 
+@pytest.mark.parametrize("name", ["logits:0", "GradientDescent/learning_rate:0"])
+def test_statistics_have_no_more_digits_than_their_tensor(case, cli, name):
+    shown = cli(case("v1_numeric_summary").dump, "pt", name).out
+    assert "float32" in shown and not re.search(r"\d{11}", shown)
+
+
 def test_every_printed_name_can_be_pasted_back(tmp_path, cli):
     path = tmp_path / "odd.npz"
     np.savez(path, **{name: [number] for number, name in enumerate(ODD_NAMES)})

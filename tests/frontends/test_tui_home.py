@@ -1,5 +1,6 @@
 """The home page: the verdict, the list, the tabs, and moving between rows."""
 
+import re
 import shutil
 
 import numpy as np
@@ -165,6 +166,11 @@ def test_a_row_without_a_value_shows_what_is_held(case):
     screen = Screen(case("v2_function_full_health").dump, (140, 30))
     assert "No value is stored" in screen
     assert "has no stored value" in screen.run("@[0]").message
+
+
+def test_statistics_in_place_of_a_value_fit_a_small_screen(case):
+    screen = Screen(case("v1_numeric_summary").dump, (80, 24)).run("pt scores:0")
+    assert re.search(r"min +\S+ +max +\S+ ", screen.text) and "No value is stored" in screen
 
 
 def test_back_and_forward_keep_every_position(screen):

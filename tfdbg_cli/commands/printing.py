@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 
 import click
+import numpy as np
 
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import TENSOR, Pick, Reference, as_typed, only_row, pick_options
@@ -13,6 +14,7 @@ from tfdbg_cli.commands.result import Display, Json, Result, text_of
 from tfdbg_cli.commands.row_table import cell_texts, moments, places
 from tfdbg_cli.commands.row_text import health_of, place_of
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.model.dtypes import is_exact
 from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Stored
@@ -113,7 +115,6 @@ class Held(Result):
 
     def document(self, display: Display) -> Document:
         from tfdbg_cli.text.tensor import summary_lines, tensor_heading
-        from tfdbg_cli.text.tensor.excerpt import excerpt_lines
 
         row, summary = self.row, self.row.summary()
         text = tensor_heading(
@@ -124,17 +125,40 @@ class Held(Result):
             f"  {name}: {phrases.number_text(n)}" for name, n in figures.items() if n is not None
         ]
         text.extend(text_of([*known, *self.details, "  health: " + health_of(row), ""]))
-        if summary.size == 1 and summary.min is not None and summary.min == summary.max:
-            text.append(f"Its one element, as its statistics give it: {summary.min}")
-            return text
-        if summary.zero is not None or summary.min is not None or summary.max is not None:
-            text.append("Numeric summary:")
-            text.extend(summary_lines(summary, None))
-            text.append("")
-        if excerpt := row.excerpt():
-            text.extend(text_of([*excerpt_lines(*excerpt, display.width), ""]))
-        text.append(self._explanation)
+        if self.has_statistics:
+            text.extend(
+                text_of(["Numeric summary:", *summary_lines(summary, self._digits).lines, ""])
+            )
+        text.extend(text_of(self.in_place_of_value(display.width)))
         return text
+
+    @property
+    def has_statistics(self) -> bool:
+        summary = self.row.summary()
+        known = (summary.zero, summary.min, summary.max)
+        return known != (None, None, None) and self._only_element is None
+
+    def in_place_of_value(self, width: int) -> list[Line]:
+        from tfdbg_cli.text.tensor.excerpt import excerpt_lines
+        from tfdbg_cli.text.tensor.summary import rounded_statistic
+
+        if self._only_element is not None:
+            element = rounded_statistic(self._only_element, "min", self._digits)
+            return [f"Its one element, as its statistics give it: {element!s}"]
+        excerpt = self.row.excerpt()
+        return [*([*excerpt_lines(*excerpt, width), ""] if excerpt else []), self._explanation]
+
+    @property
+    def _only_element(self) -> float | None:
+        summary = self.row.summary()
+        return summary.min if summary.size == 1 and summary.min == summary.max else None
+
+    @property
+    def _digits(self) -> np.dtype[np.generic]:
+        """Statistics are kept in float64, which has more digits than most tensors do."""
+        if is_exact(self.row.dtype):
+            return np.dtype(np.int64)
+        return np.dtype(np.float64 if self.row.dtype in ("float64", "complex128") else np.float32)
 
 
 @dataclass(frozen=True)

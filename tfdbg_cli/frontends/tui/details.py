@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import cast
 
 from tfdbg_cli.commands.interpreter import run_command
+from tfdbg_cli.commands.printing import Held
 from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import Display, Result, text_of
 from tfdbg_cli.commands.row_text import health_of, link_to
@@ -42,7 +43,10 @@ def _answer(session: Session, name: str, row: Row) -> Result:
 
 def held(session: Session, row: Row, display: Display) -> Content:
     """In place of the grid, for a row without a value."""
-    return Content.fitted(_answer(session, "pt", row).document(display), display)
+    result = cast(Held, _answer(session, "pt", row))
+    figures = [*_figures(row, display.width), ""] if result.has_statistics else []
+    lines = [RichLine("health ", "dim") + health_of(row), "", *figures]
+    return Content.fitted(text_of([*lines, *result.in_place_of_value(display.width)]), display)
 
 
 def summary(session: Session, row: Row, display: Display) -> Content:

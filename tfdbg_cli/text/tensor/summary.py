@@ -41,7 +41,7 @@ def summary_lines(summary: Summary, dtype: np.dtype[Any] | None) -> RichTextLine
     fields = _COUNTS.get(kind, _FLOAT_COUNTS)
     counts = {title: getattr(summary, field) for title, field in fields.items()}
     lines = _table({title: n for title, n in counts.items() if n != 0}, {"total": summary.size})
-    moments = {name: _rounded(getattr(summary, name), name, dtype) for name in MOMENTS}
+    moments = {name: rounded_statistic(getattr(summary, name), name, dtype) for name in MOMENTS}
     if kind != "b" and any(value is not None for value in moments.values()):
         lines += _table(moments)
     if kind == "c":
@@ -49,7 +49,7 @@ def summary_lines(summary: Summary, dtype: np.dtype[Any] | None) -> RichTextLine
     return RichTextLines(lines)
 
 
-def _rounded(value: float | None, name: str, dtype: np.dtype[Any]) -> object:
+def rounded_statistic(value: float | None, name: str, dtype: np.dtype[Any]) -> object:
     """The statistic in a type that prints no more digits than the tensor's elements have."""
     if value is None:
         return None
