@@ -173,6 +173,11 @@ def test_statistics_in_place_of_a_value_fit_a_small_screen(case):
     assert re.search(r"min +\S+ +max +\S+ ", screen.text) and "No value is stored" in screen
 
 
+def test_the_labels_of_runs_do_not_crowd_out_a_history(case):
+    screen = Screen(case("v1_wrapper_runs").dump, (80, 24)).press("3")
+    assert re.search(r"id +step +min +health", screen.text)
+
+
 def test_back_and_forward_keep_every_position(screen):
     screens = [screen.press("page down", "tab", "up").text]
     screens.append(screen.run("ps train.py").press("page down", "down").text)

@@ -10,7 +10,7 @@ from tfdbg_cli.analysis.diff.comparison import Comparison
 from tfdbg_cli.analysis.diff.gaps import Basis
 from tfdbg_cli.analysis.diff.matching import Standing
 from tfdbg_cli.commands.result import Json
-from tfdbg_cli.commands.row_table import cell_texts, column_width, places
+from tfdbg_cli.commands.row_table import TITLES, cell_texts, column_width, is_numeric, places
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.text.phrases import UNKNOWN
 from tfdbg_cli.text.rich import MenuItem
@@ -52,7 +52,7 @@ def pair_table(comparison: Comparison, pairs: Array, line: str | None) -> Table:
     rows = comparison.a[pairs]
     where = [c for c in places(rows) if c != "step" or comparison.dumps[0].step_count > 1]
     headings = [
-        *(Heading(name, column_width(rows, name), name != "run") for name in where),
+        *(Heading(TITLES.get(c, c), column_width(rows, c), is_numeric(c)) for c in where),
         Heading("Tensor", column_width(rows, "name")),
         *(Heading(title, 8, is_numeric=True) for title in ("max abs", "relative", "cosine")),
         Heading("", 0),

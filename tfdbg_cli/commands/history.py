@@ -13,7 +13,7 @@ from tfdbg_cli.analysis import selection
 from tfdbg_cli.commands.arguments import TENSOR, Span, rank_option, run_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import places, row_table
+from tfdbg_cli.commands.row_table import fitting, places, row_table
 from tfdbg_cli.commands.row_text import health_of, link_to, place_of
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.choice import Choice
@@ -106,12 +106,11 @@ class History(Result):
         return {"name": self.name, "first_bad": first_bad, "rows": rows}
 
     def document(self, display: Display) -> Document:
-        fitting = max((display.width - 22) // 12, 1)  # Beside the id, the step and the health.
-        statistics = next(filter(None, map(self._held, _COLUMNS)), [])[:fitting]
+        statistics = next(filter(None, map(self._held, _COLUMNS)), [])
         names = ["name"] if self._has_names else []
-        table = row_table(
-            self.rows, ["id", *places(self.rows), *names, *statistics, "health"], display
-        )
+        columns = ["id", *places(self.rows), *names, *statistics, "health"]
+        columns = fitting(self.rows, columns, display, spare=statistics[:0:-1])
+        table = row_table(self.rows, columns, display)
         title = RichLine(self.name, "bold") + f": {phrases.plural(len(self.rows), 'value')}, "
         head = text_of([title + self._outcome(), *self._plots(display.width), ""])
         return Stack(head, Lazy(table.num_lines(), partial(self._marked, table)))

@@ -15,7 +15,7 @@ from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.arguments import Regex, Span, as_typed, run_option
 from tfdbg_cli.commands.registry import command
 from tfdbg_cli.commands.result import Display, Json, Result, text_of
-from tfdbg_cli.commands.row_table import TITLES, column_width, places, row_table
+from tfdbg_cli.commands.row_table import TITLES, fitting, places, row_table
 from tfdbg_cli.commands.session import Session
 from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.errors import UserError
@@ -23,14 +23,12 @@ from tfdbg_cli.model.rows import RECORD_FIELDS, Rows
 from tfdbg_cli.model.table import UNKNOWN
 from tfdbg_cli.text.document import Document, Stack
 from tfdbg_cli.text.rich import FontAttr, Line, MenuItem, RichLine
-from tfdbg_cli.text.table import GAP
 
 NOT_FINITE = "has_inf_or_nan"
 # tfdbg's names for columns, and ours that sort by another field.
 _SORT_ALIASES = {"timestamp": None, "dump_size": "bytes", "tensor_name": "name", "shape": "size"}
 SORT_KEYS = (*_SORT_ALIASES, *selection.FIELDS)
 _LEAST_MISSED = ("bytes", "time", "dtype", "op_type", "shape")  # The first goes first.
-_USUAL_HEALTH = len("1 nan, 1 -inf")
 
 
 def sort_field(key: str) -> str | None:
@@ -162,7 +160,8 @@ class Listing(Result):
             lines.append(RichLine(doubt, "unknown") + f" {self.unjudged[0].reason or ''}".rstrip())
         if not len(self.rows):
             return text_of(lines)
-        columns = self._fitting_columns(display.width) if display.wraps else self.columns()
+        spare = [c for c in _LEAST_MISSED if c == "time" or not self.is_sorted_by(c)]
+        columns = fitting(self.rows, self.columns(), display, spare)
         table = row_table(self.rows, columns, display, self._sort_link)
         return Stack(text_of([*lines, ""]), table)
 
@@ -171,19 +170,6 @@ class Listing(Result):
         origin = ("time", "bytes", "op_type") if has_ops else ("bytes",)
         own = ("name", "dtype", "shape", *self.extra_fields, "health")
         return ["id", *places(self.rows), *origin, *own]
-
-    def _fitting_columns(self, room: int) -> list[str]:
-        """A table whose lines wrap cannot be read. Names stay whole, to be pasted back."""
-        widths = {
-            column: max(column_width(self.rows, column), len(TITLES.get(column, column)))
-            for column in self.columns()
-        }
-        widths["health"] = _USUAL_HEALTH
-        for column in _LEAST_MISSED:
-            is_asked_for = column != "time" and self.is_sorted_by(column)
-            if sum(widths.values()) + len(GAP) * (len(widths) - 1) > room and not is_asked_for:
-                widths.pop(column, None)
-        return list(widths)
 
     def is_sorted_by(self, column: str) -> bool:
         return sort_field(column) == sort_field(self.request.sort_by)

@@ -17,7 +17,7 @@ FINE, FOUND, FAILED, CANNOT_TELL = range(4)  # Exit codes.
 class Display(NamedTuple):
     width: int = 100
     is_styled: bool = True  # If not, styles and links would be wasted effort.
-    wraps: bool = False  # Whether longer lines are broken, as on a terminal and not in a pipe.
+    is_screen: bool = False  # If so, a longer line is broken or cut off, as it is not in a pipe.
 
 
 class Result(ABC):

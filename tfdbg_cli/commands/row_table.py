@@ -12,7 +12,7 @@ from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.rich import FontAttr, MenuItem, RichLine
-from tfdbg_cli.text.table import Cells, Heading, Table
+from tfdbg_cli.text.table import GAP, Cells, Heading, Table
 from tfdbg_cli.text.width import width_of
 
 TITLES = {
@@ -25,6 +25,7 @@ TITLES = {
 NOTHING_FINITE = "-"
 _WRITERS: dict[str, Callable[..., str]] = {"shape": phrases.shape_text, "bytes": phrases.size_text}
 _WIDEST = 64
+_USUAL_HEALTH = len("1 nan, 1 -inf")
 _LONGEST_RUN_MS = 1e13  # Centuries. A time further off is nonsense.
 _SAMPLE = 64  # Rows, spread over the selection, from which a column's width is judged.
 
@@ -96,6 +97,22 @@ def column_width(rows: Rows, column: str) -> int:
             sample = np.append(sample, [rows.column(name).argmax() for name in ("size", "ndim")])
         texts = cell_texts(rows[sample], column)
     return min(max(map(width_of, texts), default=0), _WIDEST)
+
+
+def fitting(
+    rows: Rows, columns: Sequence[str], display: Display, spare: Sequence[str]
+) -> list[str]:
+    """On a screen, `spare` columns are left out in turn until the rest fit."""
+    if not display.is_screen:
+        return list(columns)
+    widths = {c: max(column_width(rows, c), len(TITLES.get(c, c))) for c in columns}
+    widths["health"] = _USUAL_HEALTH
+    if len(rows.parts) == 1 and "step" in widths:  # Then each run is a step, which says the same.
+        spare = ["run", *spare]
+    for column in spare:
+        if sum(widths.values()) + len(GAP) * (len(widths) - 1) > display.width:
+            widths.pop(column, None)
+    return list(widths)
 
 
 def row_table(

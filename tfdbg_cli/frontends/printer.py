@@ -47,7 +47,7 @@ class Printer:
     def pieces(self, outcome: Outcome) -> Iterator[str]:
         columns = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
         # A terminal that does not know its size is treated as a pipe.
-        display = Display(columns or _PIPE_WIDTH, self.has_color, wraps=bool(columns))
+        display = Display(columns or _PIPE_WIDTH, self.has_color, is_screen=bool(columns))
         pieces = output(outcome.result, as_json=self.as_json, display=display)
         if (sys.stdout.encoding or "utf").lower().startswith("utf"):
             return pieces

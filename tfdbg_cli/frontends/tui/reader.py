@@ -194,7 +194,7 @@ class Reader(Pane):
 
 
 def display_for(area: Area) -> Display:
-    return Display(max(area.width - 2, 20))
+    return Display(max(area.width - 2, 20), is_screen=True)
 
 
 def _links_in(line: RichLine, number: int) -> list[_Link]:
