@@ -178,6 +178,11 @@ def test_the_labels_of_runs_do_not_crowd_out_a_history(case):
     assert re.search(r"id +step +min +health", screen.text)
 
 
+def test_the_summary_does_not_repeat_a_long_title():
+    screen = Screen(NAN_LOSS, (80, 60)).press("<", "2")
+    assert "Heatmap" in screen and "float32 (4, 3)" not in screen
+
+
 def test_back_and_forward_keep_every_position(screen):
     screens = [screen.press("page down", "tab", "up").text]
     screens.append(screen.run("ps train.py").press("page down", "down").text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import asdict
 
 import click
@@ -75,6 +76,16 @@ def heatmap(
     return Picture(_Subject(session.dump, row, reference), by, rows, columns)
 
 
+class Plot(Result):
+    title: list[RichLine]
+
+    @abstractmethod
+    def drawing(self, width: int) -> list[RichLine]: ...
+
+    def document(self, display: Display) -> Document:
+        return text_of([*_in_a_row(self.title, display.width), *self.drawing(display.width)])
+
+
 class _Subject:
     """The value that is drawn, and what every picture says about it."""
 
@@ -132,9 +143,9 @@ def _with_bad(bars: list[Bar], summary: Summary) -> list[Bar]:
     ]
 
 
-class Histogram(Result):
+class Histogram(Plot):
     def __init__(self, subject: _Subject, count: int | None, log: bool) -> None:
-        self._subject, summary = subject, subject.summary
+        self._subject, self.title, summary = subject, subject.title, subject.summary
         self._bins: list[Bin] = []
         if summary.min is not None and summary.max is not None:
             view = subject.view
@@ -148,7 +159,7 @@ class Histogram(Result):
         bins = [{"low": low, "high": high, "count": count} for low, high, count in self._bins]
         return self._subject.json() | {"bins": bins}
 
-    def document(self, display: Display) -> Document:
+    def drawing(self, width: int) -> list[RichLine]:
         subject, summary = self._subject, self._subject.summary
         labels = range_labels([one[:2] for one in self._bins])
         if subject.is_bool:
@@ -162,32 +173,30 @@ class Histogram(Result):
         ]
         if summary.zero and not subject.is_bool:
             figures.append(RichLine("zeros", "dim") + f" {summary.zero:,}")
-        chart = bar_lines(bars, display.width) if bars else []
-        foot = _in_a_row(figures + subject.notes(), display.width)
-        return text_of([*_in_a_row(subject.title, display.width), *chart, *foot])
+        chart = bar_lines(bars, width) if bars else []
+        return [*chart, *_in_a_row(figures + subject.notes(), width)]
 
 
-class Signs(Result):
+class Signs(Plot):
     """The coarsest histogram, from the counts that stand in for a value."""
 
     def __init__(self, dump: Dump, row: Row) -> None:
         self._row, self._summary = row, row.summary()
-        self._title = _title(dump, row, "", row.shape)
+        self.title = _title(dump, row, "", row.shape)
 
     def json(self) -> Json:
         held = {"summary": asdict(self._summary), "bins": None, "reason": self._row.reason}
         return self._row.record() | held
 
-    def document(self, display: Display) -> Document:
+    def drawing(self, width: int) -> list[RichLine]:
         bars = [Bar(sign, getattr(self._summary, sign) or 0) for sign in SIGN_COUNTS]
-        chart = bar_lines(_with_bad(bars, self._summary), display.width)
         foot = RichLine(f"No value is stored. {self._row.reason or ''}".strip(), "dim")
-        return text_of([*_in_a_row(self._title, display.width), *chart, foot])
+        return [*bar_lines(_with_bad(bars, self._summary), width), foot]
 
 
-class Picture(Result):
+class Picture(Plot):
     def __init__(self, subject: _Subject, reduction: str, rows: int, columns: int | None) -> None:
-        self._subject, self._reduction = subject, reduction
+        self._subject, self.title, self._reduction = subject, subject.title, reduction
         self._rows, self._columns = rows, columns
 
     def _shrink(self, columns: int) -> Heatmap:
@@ -210,9 +219,10 @@ class Picture(Result):
             ],
         }
 
-    def document(self, display: Display) -> Document:
-        subject, width = self._subject, display.width
-        lines, notes = _in_a_row(subject.title, width), subject.first_bad() + subject.notes()
+    def drawing(self, width: int) -> list[RichLine]:
+        subject = self._subject
+        lines: list[RichLine] = []
+        notes = subject.first_bad() + subject.notes()
         if subject.view.size:
             picture = self._shrink(self._columns or self._fitting_columns(width))
             layout = picture.layout
@@ -222,7 +232,7 @@ class Picture(Result):
                 height = f"{layout.cell_height:,} x " if layout.leading else ""
                 patch = f"{height}{layout.cell_width:,}"
                 notes.insert(0, RichLine(f"cell: {self._reduction} of {patch}", "dim"))
-        return text_of(lines + _in_a_row(notes, width))
+        return lines + _in_a_row(notes, width)
 
     def _fitting_columns(self, width: int) -> int:
         """A power of two, so that cells line up with the usual sizes of heads and channels."""

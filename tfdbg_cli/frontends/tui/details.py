@@ -20,7 +20,7 @@ from tfdbg_cli.model.statistics import BAD_COUNTS
 from tfdbg_cli.model.table import Stored
 from tfdbg_cli.text import phrases
 from tfdbg_cli.text.captions import flowed
-from tfdbg_cli.text.document import Document, Lazy, Stack
+from tfdbg_cli.text.document import Lazy, Stack
 from tfdbg_cli.text.rich import RichLine, linked
 from tfdbg_cli.text.width import shortened, width_of
 
@@ -50,16 +50,16 @@ def held(session: Session, row: Row, display: Display) -> Content:
 
 
 def summary(session: Session, row: Row, display: Display) -> Content:
-    documents: list[Document] = [text_of(list(_figures(row, display.width)))]
+    from tfdbg_cli.commands.pictures import Plot
+
+    lines = list(_figures(row, display.width))
     for plot in _PLOTS if row.stored == Stored.VALUE else ():
+        lines += [RichLine(), RichLine(_PLOTS[plot], "accent")]
         try:
-            drawn = _answer(session, plot, row).document(display)
-            picture = drawn.slice(1, drawn.num_lines())  # The pane has the tensor's title.
+            lines += cast(Plot, _answer(session, plot, row)).drawing(display.width)
         except UserError as error:
-            picture = text_of([RichLine(str(error), "dim")])
-        title = text_of(["", RichLine(_PLOTS[plot], "accent")])
-        documents += [title, Content.fitted(picture, display).document]
-    return Content(Stack(*documents))
+            lines.append(RichLine(str(error), "dim"))
+    return Content.fitted(text_of(lines), display)
 
 
 def _figures(row: Row, width: int) -> Iterator[RichLine]:
