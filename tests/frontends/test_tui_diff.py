@@ -23,8 +23,9 @@ def test_the_report_comes_first_and_leads_to_the_pair(screen):
     assert screen.styled("marked") == ["1.0000", "-7.0000"]
 
 
-def test_both_values_follow_one_cursor(screen):
-    screen.press("3", "*", "*")
+@pytest.mark.parametrize("key", "n*")
+def test_both_values_follow_one_cursor(screen, key):
+    screen.press("3", key, key)
     assert "[80, 20] = 2420.0" in screen
     assert "[80, 20] = -8.0" in screen
     screen.press("]")

@@ -18,9 +18,12 @@ from tfdbg_cli.frontends.tui.reader import Reader
 from tfdbg_cli.frontends.tui.runner import Runner
 from tfdbg_cli.frontends.tui.side_by_side import PairList, SideBySide
 
-RESPONDERS = {"anywhere": App, "moving": Page, "search": Runner} | {
-    owner.context: owner
-    for owner in (Browser, Grid, Reader, Output, SideBySide, PairList, Menu, Prompt)
+RESPONDERS = {
+    "anywhere": App,
+    "moving": Page,
+    "search": Runner,
+    **{pane.contexts[0]: pane for pane in (Grid, Reader, PairList)},
+    **{owner.context: owner for owner in (Browser, Output, SideBySide, Menu, Prompt)},
 }
 
 

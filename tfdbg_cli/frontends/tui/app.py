@@ -143,7 +143,8 @@ class App:
             page, pane = self.page, self.page.pane
             if self.pattern is not None:
                 yield "search", self.runner
-            yield from ((pane.context, pane), (page.context, page), ("moving", page))
+            yield from ((context, pane) for context in pane.contexts)
+            yield from ((page.context, page), ("moving", page))
         yield "anywhere", self
 
     def say(self, message: Text) -> None:

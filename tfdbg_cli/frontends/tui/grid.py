@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _MOST_PLACES = 17
 
 
 class Grid(Pane):
-    context = "grid"
+    contexts: ClassVar[tuple[str, ...]] = ("grid",)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -123,8 +123,8 @@ SECTIONS = {
         Binding("step", {"[": -1, "]": 1}, "The pair before or after", "[] pair"),
         Binding("leave", _any("q"), "Back", "q back"),
     ]),
-    "pairs": Section("Among the pairs", [
-        Binding("next_difference", {"n": 1, "N": -1}, "Next and previous pair that differs", "n next difference"),
+    "pairs": Section("Among the pairs, or in their values", [
+        Binding("next_difference", {"n": 1, "N": -1}, "Next and previous pair, or element, that differs", "n next difference"),
     ]),
     "search": Section("After a search", [
         Binding("search_on", {"n": 1, "N": -1}, "Next and previous match", "nN next/previous match"),
@@ -144,7 +144,7 @@ SECTIONS = {
 
 
 def bindings_of(context: str) -> list[Binding]:
-    return SECTIONS[context].bindings if context in SECTIONS else []
+    return SECTIONS[context].bindings
 
 
 def help_lines() -> Iterator[str | RichLine]:

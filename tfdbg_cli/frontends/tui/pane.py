@@ -45,7 +45,7 @@ class Pane(ABC):
     """A window onto `count` lines. Its state is replaced, never changed in place, so that a shallow
     copy is a snapshot."""
 
-    context: ClassVar[str]  # Its section of the key table.
+    contexts: ClassVar[tuple[str, ...]]  # Its sections of the key table; the first wins.
 
     def __init__(self, host: Host) -> None:
         self.host = host

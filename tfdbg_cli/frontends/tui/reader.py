@@ -46,7 +46,7 @@ class _Link(NamedTuple):
 
 
 class Reader(Pane):
-    context = "text"
+    contexts = ("text",)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

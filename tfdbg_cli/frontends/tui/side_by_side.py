@@ -38,7 +38,7 @@ _REPORT, _PAIRS, _VALUES = "Report", "Pairs", "Values"
 
 
 class PairList(Pane):
-    context = "pairs"
+    contexts = ("pairs",)
 
     def __init__(self, host: Host, comparison: Comparison, chosen: int) -> None:
         super().__init__(host)
@@ -87,6 +87,8 @@ class PairList(Pane):
 class PairGrid(Grid):
     """One value of a pair, with the elements marked that differ from the other's."""
 
+    contexts = ("pairs", "grid")
+
     def show_side(self, side: int, key: object, overlay: Callable[[], Overlay]) -> None:
         def read(
             view: TensorView, window: Window, places: int, ranges: HighlightOptions | None
@@ -107,9 +109,9 @@ class PairGrid(Grid):
         self.ranges = leader.ranges
 
     def next_marked(self, direction: int) -> None:
-        if self.ranges is not None:
-            super().next_marked(direction)
-            return
+        (super().next_marked if self.ranges else self.next_difference)(direction)
+
+    def next_difference(self, direction: int) -> None:
         overlay = self._overlay
         self._seek(
             lambda view, at: seeking.seek(

@@ -33,7 +33,7 @@ _LARGE_BYTES = 1 << 24
 class RowList(Pane):
     """A list with a cursor, which picks the row that the other panes show."""
 
-    context = "list"
+    contexts = ()
 
     def __init__(self, host: Host, chosen: Selection) -> None:
         super().__init__(host)
