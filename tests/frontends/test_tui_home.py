@@ -183,6 +183,12 @@ def test_the_summary_does_not_repeat_a_long_title():
     assert "Heatmap" in screen and "float32 (4, 3)" not in screen
 
 
+def test_the_footer_offers_only_what_the_dump_can_do(screen):
+    arrays = Screen(NAN_LOSS.with_name("two-runs"))
+    for hint in ("<> in/out", "[] step"):
+        assert hint in screen and hint not in arrays
+
+
 def test_back_and_forward_keep_every_position(screen):
     screens = [screen.press("page down", "tab", "up").text]
     screens.append(screen.run("ps train.py").press("page down", "down").text)

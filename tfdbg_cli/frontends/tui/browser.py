@@ -73,6 +73,13 @@ class Browser(Page):
         return self.list if self.is_in_list or self.list.row is None else self.tabs[self.tab]
 
     @property
+    def idle_actions(self) -> list[str]:
+        """Array files have neither steps nor a graph."""
+        row = self.list.row
+        applies = {"step": self.dump.step_count, "follow_edge": row and row.op_type}
+        return [action for action in applies if not applies[action]]
+
+    @property
     def _row(self) -> Row:
         if self.list.row is None:
             raise UserError("no tensor is selected")
