@@ -9,6 +9,7 @@ import pytest
 
 from tests.corpus.archive import case_names
 from tests.readers.helpers import cut, only
+from tests.readers.test_recording import FIXTURE, ROWS, blocks_of
 from tfdbg_cli.commands import lexer
 from tfdbg_cli.commands.interpreter import output, run_line
 from tfdbg_cli.commands.result import Display
@@ -86,6 +87,15 @@ def test_a_link_to_more_findings_keeps_the_tensor(case):
     report = run_line(session, "why loss:0").result
     report.diagnosis.causes.extend(report.diagnosis.causes * 9)  # More than a screen lists.
     assert f"why -a @{session.dump['loss:0'].id}" in links_of(report)
+
+
+def test_a_link_counts_back_through_the_steps_that_are_there(tmp_path):
+    rows = shutil.copytree(FIXTURE, tmp_path / "dump") / ROWS
+    content, (_, second) = bytearray(rows.read_bytes()), list(blocks_of(rows))[1]
+    content[second.end - 100] ^= 1  # Step 1 is lost.
+    rows.write_bytes(content)
+    links = links_in(Session(str(rows.parent)), "ps fixture.py --step -2")
+    assert {link.partition("--step ")[2] for link in links} == {"0"}
 
 
 def test_a_run_keeps_the_dashes_in_its_label(case, cli, tmp_path):

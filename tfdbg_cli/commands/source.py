@@ -147,8 +147,9 @@ def print_source(
     known = (line for part in texts for name, line, _ in part.source.frames if name == path)
     if text and line_begin > max(len(text), *known):
         raise UserError(f"{path} has only {phrases.plural(len(text), 'line')}")
+    steps = {} if step is None else {p: int(p.table.at("step", rows.start)) for p, rows in chosen}
     return SourceText(
-        path, text, made, line_begin, most, tensors, step, others, len(dump.parts) > 1
+        path, text, made, line_begin, most, tensors, steps, others, len(dump.parts) > 1
     )
 
 
@@ -160,7 +161,7 @@ class SourceText(Result):
     first_line: int
     most_per_line: int
     names_tensors: bool
-    step: int | None
+    steps: dict[Part, int]  # The one that was picked, if one was.
     left_out: list[Part]  # Those in which the file was different.
     has_parts: bool
 
@@ -199,7 +200,7 @@ class SourceText(Result):
         for part, name, _, tally in made[: self.most_per_line]:
             writer = writer_options(part) if self.has_parts else ""
             verb = "pt" if self.names_tensors and tally.rows else "ni"
-            step = "" if self.step is None else f" --step {_step_number(part, self.step)}"
+            step = f" --step {self.steps[part]}" if self.steps else ""
             entry = RichLine("- ", "dim") + linked(name, lexer.join(verb, name) + writer + step)
             entry += "  " + _health(tally.health) if tally.rows else ""
             if self.has_parts:
@@ -207,11 +208,6 @@ class SourceText(Result):
             yield entry
         if (omitted := len(made) - self.most_per_line) > 0:
             yield RichLine(f"(... {omitted} of {len(made)} omitted; -m shows more)", "dim")
-
-
-def _step_number(part: Part, step: int) -> int:
-    """For `pt`, -1 would be the last step of its own tensor."""
-    return step if step >= 0 else int(part.table.at("step", -1)) + 1 + step
 
 
 def _json(made: Made) -> Json:
