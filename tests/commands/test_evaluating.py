@@ -280,3 +280,8 @@ def test_any_text_gives_a_value_or_one_line(tokens):
         evaluate(" ".join(tokens), lambda _: TensorView.of(X))
     except UserError as error:
         assert len(str(error).splitlines()) == 1
+
+
+def test_a_missing_value_says_which_dump_was_taken(case, cli):
+    shown = cli(case("v2_function_full_health").dump, "eval", "`log:0`")
+    assert "log:0, dump #0 of 2, step 0, has no stored value" in shown.err

@@ -21,6 +21,7 @@ from tfdbg_cli.model.dump import Dump
 from tfdbg_cli.model.errors import UserError
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.statistics import is_measurable
+from tfdbg_cli.model.table import Stored
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.text.rich import Line, RichLine
 
@@ -98,6 +99,8 @@ def evaluate_expression(
 
     def resolve(text: str) -> TensorView:
         row, reference, note = _resolve(session.dump, text, pick)
+        if note and row.stored != Stored.VALUE:  # Another of its dumps may well have one.
+            raise UserError(f"{row.name},{note}, has no stored value. {row.reason or ''}".strip())
         if note:
             details.append("  with: " + link_to(row) + note)
         return reference.apply(row.view())
