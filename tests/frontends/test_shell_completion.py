@@ -10,6 +10,7 @@ import pexpect
 import pytest
 
 from tests.corpus.archive import PROJECT
+from tests.frontends.screens import NAN_LOSS
 from tfdbg_cli.frontends.shell_completion import candidates
 
 SHELLS = {
@@ -49,6 +50,9 @@ def test_in_a_shell(name, folder):
         for typed, words in {
             "my\tprint_t\tloss:\t--write\t": "my arrays.npz|print_tensor|loss:0|--write_path",
             ". pt x\t": f".|pt|{AWKWARD}",
+            ". pt 'x \t": f".|pt|{AWKWARD}",
+            '. pt "x \t': f".|pt|{AWKWARD}",
+            ". pt 'loss:\t": ".|pt|loss:0",
         }.items():
             shell.sendline(f"tfdbg-cli {typed}")
             shell.expect(r"words\|(.*)\|end")
@@ -82,6 +86,10 @@ def test_what_is_offered(folder, line, expected):
     *words, partial = line.split(" ")
     offered = ["FILE" if one.type == "file" else one.value for one in candidates(words, partial)]
     assert sorted(offered) == sorted(expected.split())
+
+
+def test_a_source_file_is_completed_from_its_own_name():
+    assert [item.value for item in candidates([str(NAN_LOSS), "ps"], "trai")] == ["train.py"]
 
 
 def test_an_unknown_shell(cli, monkeypatch):

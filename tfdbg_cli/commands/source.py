@@ -101,8 +101,15 @@ class SourceFiles(Result):
         return Stack(head, table, text_of(foot))
 
 
+def _file_names(dump: Dump) -> list[str]:
+    """The user's own files by their names, and then every path."""
+    paths = source_paths(dump.parts)
+    own = (re.split(r"[/\\]", path)[-1] for path in paths if owner_of(path) > Owner.LIBRARY)
+    return list(dict.fromkeys([*own, *paths]))
+
+
 @command("ps", "print_source")
-@click.argument("file", type=Name("file", lambda dump: source_paths(dump.parts)))
+@click.argument("file", type=Name("file", _file_names))
 @click.option("-t", "--tensors", is_flag=True, help="Name tensors, not ops.")
 @click.option("-b", "--line_begin", type=_POSITIVE, default=1, help="Start at this line.")
 @click.option(

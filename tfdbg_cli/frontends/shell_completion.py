@@ -18,7 +18,12 @@ from tfdbg_cli.model.errors import UserError
 
 _INSTRUCTIONS = re.compile("(bash|zsh|fish)_(source|complete)")
 _BASH_BREAKS = re.compile("[:=@]+")
-_BASH_SPECIAL = re.compile(r"[^\w./:,+@=-]")
+# What must be escaped, and how, by the quote that the word opens with.
+_BASH_ESCAPES = {
+    "": (r"[^\w./:,+@=-]", r"\\\g<0>"),
+    '"': (r'["$`\\]', r"\\\g<0>"),
+    "'": ("'", r"'\\''"),
+}
 
 
 def answer(variable: str) -> str:
@@ -84,7 +89,7 @@ def _maker(name: str) -> click.Command:
 
 
 def _for_bash(pieces: Sequence[str], partial: str) -> list[CompletionItem]:
-    """bash cuts `loss:0` into three words, replaces only the last, and quotes nothing."""
+    """bash cuts an unquoted `loss:0` into three words, replaces the last, and escapes nothing."""
     words: list[str] = []
     follows_break = False
     for piece in (*pieces, partial):
@@ -95,9 +100,12 @@ def _for_bash(pieces: Sequence[str], partial: str) -> list[CompletionItem]:
             words.append(piece)
         follows_break = is_break
     whole = words.pop()
-    kept = len(whole) - len(_BASH_BREAKS.split(whole)[-1])
+    typed = os.environ["COMP_WORDS"].split("\n")[int(os.environ["COMP_CWORD"]) :]
+    quote = typed[0][:1] if typed and typed[0][:1] in _BASH_ESCAPES else ""
+    kept = 0 if quote else len(whole) - len(_BASH_BREAKS.split(whole)[-1])
     items = candidates(words, whole)
     for item in items:
         value = item.value[kept:] if item.value.startswith(whole) else item.value
-        item.value = _BASH_SPECIAL.sub(r"\\\\\\\g<0>", value)  # `read` takes one layer off.
+        value = re.sub(*_BASH_ESCAPES[quote], value)
+        item.value = value.replace("\\", "\\\\")  # `read` takes one layer off.
     return items
