@@ -25,7 +25,9 @@ def section(title, command):
     if arguments:
         lines += ["```", " ".join([title, *arguments]), "```", ""]
     lines += [inspect.cleandoc(command.help).replace("\b\n", ""), ""]
-    if options := list(filter(None, (p.get_help_record(context) for p in command.params))):
+    if options := [
+        p.get_help_record(context) for p in command.params if isinstance(p, click.Option)
+    ]:
         rows = [(f"`{usage}`", " ".join(text.split())) for usage, text in options]
         cells = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in rows)
         lines += ["| Option | |", "|---|---|", *(f"| {row} |" for row in cells), ""]

@@ -45,9 +45,9 @@ class Compared(Result):
 @click.option("--step", type=Span(), help="Only this step, or a range of them; -1 is the last.")
 @run_option
 @rank_option
-@click.option("--other-step", type=Span(), help="The step of OTHER, if it is not the same.")
-@click.option("--other-run", metavar="LABEL", help="Likewise its run.")
-@click.option("--other-rank", type=int, help="Likewise its worker.")
+@click.option("--other-step", type=Span(), help="The step of OTHER, if not that of --step.")
+@click.option("--other-run", metavar="LABEL", help="The run of OTHER, if not that of --run.")
+@click.option("--other-rank", type=int, help="The worker of OTHER, if not that of --rank.")
 @click.option("-n", "--names", type=Regex(), help="Only names that start with a match.")
 @click.option(
     "--map",
@@ -57,8 +57,8 @@ class Compared(Result):
     help="Rename this dump's tensors and modules by a regex; or a file of such rules.",
 )
 @click.option("--exact", is_flag=True, help="Allow no difference at all.")
-@click.option("--rtol", type=click.FloatRange(0), help="Allow each element this share of OTHER's.")
-@click.option("--atol", type=click.FloatRange(0), help="Allow each element this much more.")
+@click.option("--rtol", type=click.FloatRange(0), metavar="R", help="Allow an error of R * |B|.")
+@click.option("--atol", type=click.FloatRange(0), metavar="E", help="Allow an error of E more.")
 @click.option("-a", "--all", "show_all", is_flag=True, help="Every pair, or every element.")
 @click.option("--unmatched", is_flag=True, help="List the tensors that have no partner.")
 def diff(
@@ -69,7 +69,7 @@ def diff(
     unmatched: bool,
     **options: Any,
 ) -> Result:
-    """Find where this dump, A, and another, B, really part.
+    """Find where this dump, A, and another, B, start to differ.
 
     The op to blame is the first whose inputs agree and whose output does not. The tolerance
     follows the coarser dtype and the error already in an op's inputs. With TENSOR, show that one

@@ -38,7 +38,11 @@ _PIECE = re.compile(".{1,1000}")  # It refuses a string of over 16 kB, unless th
 @command("graph")
 @click.argument("node", type=OP, required=False)
 @click.option(
-    "-d", "--depth", type=click.IntRange(min=1), help="How far around NODE; 2 by default."
+    "-d",
+    "--depth",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Edges around NODE; 2 by default.",
 )
 @pick_options
 def graph(session: Session, node: str | None, depth: int | None, pick: Pick) -> Result:

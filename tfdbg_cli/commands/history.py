@@ -45,8 +45,8 @@ _MARK = "<- first bad"
 def history(session: Session, tensor: str, **chosen: Any) -> Result:
     """Show a tensor over time, and where it first went bad.
 
-    It has a line for every step and loop iteration. An @ID stands for its tensor. A list that a
-    loop filled stands for the tensor that it collects.
+    It has a line for every step and loop iteration. TENSOR is a name, the @ID of one of its rows,
+    or a TensorList that a while loop filled with its values.
     """
     dump = session.dump
     rows = dump.find(tensor, run=chosen["run"], rank=chosen["rank"])

@@ -24,7 +24,7 @@ _MOST_LISTED = 8
 
 
 @command("info", "run_info", "ri")
-@click.option("--rank", type=int, help="What this worker holds. The verdict is still the job's.")
+@click.option("--rank", type=int, help="Only this worker. The verdict covers all.")
 def info(session: Session, rank: int | None) -> Result:
     """Give the verdict, and say what the dump holds and lacks."""
     return Info(session.dump, rank)

@@ -29,7 +29,7 @@ _FIGURES = ("norm", "max_abs", "sparsity")  # Those that some writers keep in pl
 @click.argument("tensor", type=TENSOR)
 @click.option("-a", "--all", "show_all", is_flag=True, help="Every element, however many.")
 @click.option("-s", "--numeric_summary", is_flag=True, help="Add counts and statistics.")
-@click.option("-r", "--ranges", help="Highlight elements in [lo,hi], in [[a,b],[c,d]], or nan.")
+@click.option("-r", "--ranges", metavar="RANGES", help="Highlight [lo,hi], [[a,b],[c,d]] or nan.")
 @click.option("-w", "--write_path", metavar="FILE", help="Save the value as a .npy file.")
 @pick_options
 def print_tensor(

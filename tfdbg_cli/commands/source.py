@@ -111,14 +111,15 @@ def _file_names(dump: Dump) -> list[str]:
 @command("ps", "print_source")
 @click.argument("file", type=Name("file", _file_names))
 @click.option("-t", "--tensors", is_flag=True, help="Name tensors, not ops.")
-@click.option("-b", "--line_begin", type=_POSITIVE, default=1, help="Start at this line.")
+@click.option("-b", "--line_begin", type=_POSITIVE, default=1, metavar="N", help="Start at line N.")
 @click.option(
     "-m",
     "--max_elements_per_line",
     "most",
     type=click.IntRange(min=0),
     default=10,
-    help="Name at most this many under a line.",
+    metavar="N",
+    help="Name at most N ops under a line.",
 )
 @click.option("--step", type=int, help="Health in this step only; -1 is the last.")
 @run_option

@@ -26,8 +26,10 @@ _MARKS = {Edge.DATA: "", Edge.CONTROL: "(Ctrl) ", Edge.CALL: "(Call) "}
 _VERBS = {"inputs": "li", "consumers": "lo"}
 _TITLES = {"inputs": "Inputs to", "consumers": "Recipients of"}
 _OPTIONS = (
-    click.option("-r", "--recursive", is_flag=True, help="Go on to the depth in `config`."),
-    click.option("-d", "--depth", type=click.IntRange(min=1), help="Go on to this depth."),
+    click.option("-r", "--recursive", is_flag=True, help="Recurse, to the depth set in `config`."),
+    click.option(
+        "-d", "--depth", type=click.IntRange(min=1), metavar="N", help="Recurse to depth N."
+    ),
     click.option("-c", "--control", is_flag=True, help="Follow control edges too."),
     click.option("-t", "--op_type", is_flag=True, help="Show op types."),
 )

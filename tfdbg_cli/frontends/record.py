@@ -60,8 +60,8 @@ def _filter(name: str, help: str) -> Callable[[_Declared], _Declared]:
     help=f"What to keep of each tensor: {', '.join(MEASURES)}. The default is {Options.mode}.",
 )
 @click.option("--stop-on-fault", is_flag=True, help="End the program at the first fault.")
-@click.option("--budget", default=Options.budget, metavar="SIZE", help="Disk for all ranks (2GB).")
-@_filter("--include", "Measure ops by name, whatever excludes them.")
+@click.option("--budget", default=Options.budget, metavar="SIZE", help="Most disk to use (2GB).")
+@_filter("--include", "Measure ops by name, even if excluded.")
 @_filter("--include-type", "The same, by op type.")
 @_filter("--include-module", "The same, by module path.")
 @_filter("--exclude", "Skip ops by name.")
