@@ -79,6 +79,7 @@ def test_in_a_shell(name, folder):
         ("record --mode n", "nan-inf norm"),
         ("record -o ", "FILE"),
         ("record -o out -- python ", "FILE"),
+        ("listen -h", "-h"),
         ("listen --po", "--port"),
     ],
 )

@@ -17,6 +17,7 @@ from tfdbg_cli.model.suggest import did_you_mean
 
 # They stand in the place of DUMP, and make one. With each, the options that it could not honour.
 MAKERS = {"record": ("--follow", "--timeout", "--batch", "--scheduler"), "listen": ("--scheduler",)}
+MAKER_SETTINGS = {"help_option_names": HELP_FLAGS, "terminal_width": HELP_WIDTH}
 _IGNORED_FLAGS = ("--validate_graph", "--log_usage")  # tfdbg gives them an optional value.
 _UIS = {"curses": "full", "urwid": "full", "full": "full", "readline": "readline"}
 
@@ -130,10 +131,9 @@ def _misspelling(dump: str | None, option: str) -> UserError:
 
 def maker_options(maker: click.Command, launch: Launch) -> dict[str, Any] | None:
     """None if its help was asked for, and has been printed."""
-    settings: dict[str, Any] = {"help_option_names": HELP_FLAGS, "terminal_width": HELP_WIDTH}
     try:
         with usage_errors(f"{launch.maker}: "):
-            return maker.make_context(maker.name, launch.words[1:], **settings).params
+            return maker.make_context(maker.name, launch.words[1:]).params
     except click.exceptions.Exit:
         return None
 

@@ -20,7 +20,7 @@ import click
 from tfdbg_cli.commands.arguments import Regex
 from tfdbg_cli.commands.result import FINE
 from tfdbg_cli.commands.session import POLL_SECONDS, Session
-from tfdbg_cli.frontends.launch import Launch, maker_options
+from tfdbg_cli.frontends.launch import MAKER_SETTINGS, Launch, maker_options
 from tfdbg_cli.frontends.printer import Printer
 from tfdbg_cli.frontends.signals import handling
 from tfdbg_cli.live.job import LiveJob
@@ -33,7 +33,7 @@ from tfdbg_cli.store.budget import DEFAULT_BUDGET, parse_budget
 _REPORT_SECONDS = 5
 
 
-@click.command("tfdbg-cli listen")
+@click.command("tfdbg-cli listen", context_settings=MAKER_SETTINGS)
 @click.option("-o", "--output", required=True, metavar="DUMP", help="The folder to store into.")
 @click.option(
     "--port",

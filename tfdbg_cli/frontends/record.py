@@ -26,7 +26,7 @@ from tfdbg_cli.commands.interpreter import Outcome, run_command
 from tfdbg_cli.commands.registry import command_named
 from tfdbg_cli.commands.result import FAILED, FINE, FOUND
 from tfdbg_cli.commands.session import Session
-from tfdbg_cli.frontends.launch import Launch, maker_options
+from tfdbg_cli.frontends.launch import MAKER_SETTINGS, Launch, maker_options
 from tfdbg_cli.frontends.printer import Printer
 from tfdbg_cli.frontends.signals import handling
 from tfdbg_cli.model.errors import UserError
@@ -48,7 +48,7 @@ def _filter(name: str, help: str) -> Callable[[_Declared], _Declared]:
 @click.command(
     "tfdbg-cli record",
     options_metavar="-o DUMP [OPTIONS] --",
-    context_settings={"allow_interspersed_args": False},
+    context_settings={**MAKER_SETTINGS, "allow_interspersed_args": False},
 )
 @click.option("-o", "--output", metavar="DUMP", help="The folder to record into.")
 @click.option("--overwrite", is_flag=True, help="Replace a dump that is already there.")
