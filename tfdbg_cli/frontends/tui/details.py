@@ -44,8 +44,9 @@ def _answer(session: Session, name: str, row: Row) -> Result:
 def held(session: Session, row: Row, display: Display) -> Content:
     """In place of the grid, for a row without a value."""
     result = cast(Held, _answer(session, "pt", row))
-    figures = [*_figures(row, display.width), ""] if result.has_statistics else []
-    lines = [RichLine("health ", "dim") + health_of(row), "", *figures]
+    lines = [RichLine("health ", "dim") + health_of(row), RichLine()]
+    if result.has_statistics:
+        lines += [*_figures(row, display.width), RichLine()]
     return Content.fitted(text_of([*lines, *result.in_place_of_value(display.width)]), display)
 
 
