@@ -189,6 +189,18 @@ def test_the_footer_offers_only_what_the_dump_can_do(screen):
         assert hint in screen and hint not in arrays
 
 
+def test_filters_fit_the_title_of_a_narrow_list():
+    screen = Screen(NAN_LOSS, (80, 24))
+    assert "Tensors  -n loss -t Log ─" in screen.run("lt -n loss -t Log")
+    assert "… ─┐┌" in screen.run("lt -n gradient_tape/classifier/logits")
+
+
+def test_help_is_laid_out_for_the_pane():
+    text = Screen(NAN_LOSS, (80, 50)).run("help lt").text
+    condition = text[text.index("A condition") : text.index("finite elements")]
+    assert all(len(line.strip("│┃ ")) > 50 for line in condition.splitlines()[:-1])
+
+
 def test_back_and_forward_keep_every_position(screen):
     screens = [screen.press("page down", "tab", "up").text]
     screens.append(screen.run("ps train.py").press("page down", "down").text)

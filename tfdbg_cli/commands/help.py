@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import click
 
@@ -17,8 +18,9 @@ from tfdbg_cli.commands.registry import (
     command_named,
     commands_in,
 )
-from tfdbg_cli.commands.result import Json, Message, Result
+from tfdbg_cli.commands.result import Display, Json, Message, Result, text_of
 from tfdbg_cli.commands.session import Session
+from tfdbg_cli.text.document import Document
 from tfdbg_cli.text.rich import RichLine, linked
 
 
@@ -34,9 +36,20 @@ def show_help(session: Session, name: str | None) -> Result:
     if name is None:
         foot = "`help COMMAND` gives its options. `COMMAND > FILE` or `>> FILE` saves output."
         return Message([*overview(), foot], {"commands": list(map(_describe, all_commands()))})
-    found = command_named(name)
-    usage, *rest = explain(found).splitlines()
-    return Message([RichLine(usage, "bold"), *rest], _describe(found))
+    return Explanation(command_named(name))
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    command: Command
+
+    def json(self) -> Json:
+        return _describe(self.command)
+
+    def document(self, display: Display) -> Document:
+        width = min(display.width, HELP_WIDTH) if display.is_screen else HELP_WIDTH
+        usage, *rest = explain(self.command, width).splitlines()
+        return text_of([RichLine(usage, "bold"), *rest])
 
 
 def overview() -> Iterator[RichLine]:
@@ -50,8 +63,8 @@ def overview() -> Iterator[RichLine]:
         yield RichLine()
 
 
-def explain(known: click.Command) -> str:
-    text = known.get_help(click.Context(known, info_name=known.name, terminal_width=HELP_WIDTH))
+def explain(known: click.Command, width: int = HELP_WIDTH) -> str:
+    text = known.get_help(click.Context(known, info_name=known.name, terminal_width=width))
     if isinstance(known, Command) and known.aliases:
         return f"{text}\n\nAlso: {', '.join(known.aliases)}"
     return text

@@ -107,7 +107,8 @@ class Browser(Page):
         left, right = area.part(0, 0, split), area.part(split, 0)
         if left.width:
             left.on_click(partial(self.focus_list, True))
-            draw_framed(left, self.list, self._list_title(), has_focus and self.pane is self.list)
+            title = self._list_title(left.width - 6)
+            draw_framed(left, self.list, title, has_focus and self.pane is self.list)
         if right.width and self._has_room_for_excerpt(right):
             self._draw_excerpt(right.part(0, right.height - _EXCERPT_ROWS))
             right = right.part(0, 0, height=right.height - _EXCERPT_ROWS)
@@ -127,9 +128,9 @@ class Browser(Page):
         area.on_click(partial(self.turn_to, list(TABS).index("Source")))
         draw_framed(area, self._excerpt, "Source", has_focus=False)
 
-    def _list_title(self) -> RichLine:
+    def _list_title(self, room: int) -> RichLine:
         title = RichLine("Scopes" if isinstance(self.list, Tree) else "Tensors", "bold")
-        filters = self.list.selection.query.description
+        filters = shortened(self.list.selection.query.description, room - len(title) - 2)
         return title + RichLine(f"  {filters}", "warning") if filters else title
 
     def focus_list(self, is_in_list: bool) -> None:

@@ -15,6 +15,7 @@ from tfdbg_cli.model.rows import Rows
 
 GAP = 2
 _COMPARISON = re.compile(r"[<>=]")
+_BRIEF_OPTIONS = {"--tensor_filter ": "", "--node_name_filter": "-n", "--op_type_filter": "-t"}
 _WIDEST_HEALTH = 24
 # Columns get room in this order, each up to the width given.
 _FIRST_WISHES = (("name", 12), ("health", 8))
@@ -33,7 +34,9 @@ class Query(NamedTuple):
     def description(self) -> str:
         """Its filters, as they are typed."""
         line = self.request.command_line(sort_by=None, reverse=None).removeprefix("lt")
-        return f"{line.replace('--tensor_filter ', '')} {self.text}".strip()
+        for option, brief in _BRIEF_OPTIONS.items():
+            line = line.replace(option, brief)
+        return f"{line} {self.text}".strip()
 
     def with_options(self, **changes: object) -> Query:
         return self._replace(request=replace(self.request, **changes))  # type: ignore[arg-type]
