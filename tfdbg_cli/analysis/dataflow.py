@@ -64,6 +64,10 @@ class Dataflow:
     def op_name(self, node: Node) -> str:
         return self.graph.op_names[self.op_of(node.tensor)]
 
+    def slot(self, node: Node) -> int:
+        """Which of its op's outputs it is."""
+        return int(self.graph.tensor_slots.item(node.tensor))
+
     def fact(self, column: str, node: Node) -> int:
         """A count or a code from the table, as it stands."""
         return int(self.part.table.at(column, node.row)) if node.is_recorded else UNKNOWN
@@ -212,6 +216,6 @@ def _nearest_rows(row: Row, neighbours: Callable[[Node], Iterable[Node]]) -> lis
             seen.add(node)
             if not node.is_recorded:
                 waiting.extendleft(reversed(list(neighbours(node))))
-            elif flow.graph.tensor_slots[node.tensor] != NO_OUTPUT:
+            elif flow.slot(node) != NO_OUTPUT:
                 found.append(flow.row(node))
     return found

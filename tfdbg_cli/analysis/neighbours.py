@@ -70,7 +70,9 @@ class Neighbours:
 
     def body(self, node: Node) -> list[int]:
         """The rows that a call, a loop or a branch left inside, at any depth."""
-        return self.calls.rows_inside(node, self._scopes_inside(self._callees[self.op(node)]))
+        return self.calls.scopes.rows_inside(
+            node, self._scopes_inside(self._callees[self.op(node)])
+        )
 
     def nearest(self, tensor: int, at: int) -> Node:
         """The last execution up to a row or, failing that, the next one in its step."""

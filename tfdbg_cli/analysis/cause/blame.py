@@ -29,8 +29,8 @@ class Damage(NamedTuple):
     is_sure: bool  # Whether no other op could as well be to blame.
 
 
-class Standing(IntEnum):
-    """Of the origins that may have led to some damage, those that stand highest take the blame."""
+class Suspicion(IntEnum):
+    """Of the origins that may have led to some damage, the most suspect take the blame."""
 
     MASK = 0  # An Inf that the program supplied.
     HABIT = 1  # Its op does the same in steps that come out well, or a select drops some of it.
@@ -136,12 +136,12 @@ class Ledger:
         return blamed
 
     def suspects(self, taint: Taint) -> tuple[list[Taint], bool]:
-        """Those origins that stand highest, and whether they are surely to blame."""
-        standings = {origin: self._standing(origin, t) for origin, t in taint.origins.items()}
-        highest = max(standings.values())
-        some = [origin for origin, standing in standings.items() if standing == highest]
+        """The most suspect of its origins, and whether they are surely to blame."""
+        levels = {origin: self._suspicion(origin, t) for origin, t in taint.origins.items()}
+        highest = max(levels.values())
+        some = [origin for origin, level in levels.items() if level == highest]
         ops = {self._flow.op_name(origin.node) for origin in some}
-        return some, highest is Standing.PROVEN or len(ops) == 1
+        return some, highest is Suspicion.PROVEN or len(ops) == 1
 
     def is_habit(self, origin: Taint) -> bool:
         return self._flow.op_name(origin.node) in self._habits
@@ -152,20 +152,20 @@ class Ledger:
         takers = (fate.node for fate in self._case.fates[origin.node.row] if count)
         return any(0 < self._flow.fact(origin.flavour, taker) < count for taker in takers)
 
-    def _standing(self, origin: Taint, trust: Trust) -> Standing:
+    def _suspicion(self, origin: Taint, trust: Trust) -> Suspicion:
         # A flag cannot tell a mask that was fed in from bad data.
         may_be_data = origin.flavour == VAGUE and not origin.is_literal
         if origin.is_given and not may_be_data:
-            return Standing.MASK
+            return Suspicion.MASK
         is_proven = trust is Trust.SURE and not (origin.is_given or origin.is_fallback)
         if is_proven:
-            return Standing.PROVEN
+            return Suspicion.PROVEN
         if self.is_habit(origin):
-            return Standing.HABIT
+            return Suspicion.HABIT
         is_in_doubt = trust is Trust.POSSIBLE and origin.kind in PARTIAL
         if is_in_doubt and self._case.goes_only_to_selects(origin):
-            return Standing.HABIT if self._is_thinned(origin) else Standing.GUARDED
+            return Suspicion.HABIT if self._is_thinned(origin) else Suspicion.GUARDED
         if origin.is_fallback:
-            return Standing.FALLBACK
+            return Suspicion.FALLBACK
         is_raw = origin.kind in MOVES and trust is Trust.GUESSED
-        return Standing.RAW if is_raw else Standing.SUSPECT
+        return Suspicion.RAW if is_raw else Suspicion.SUSPECT

@@ -95,7 +95,7 @@ class Court:
             return self._judge_skipped(origin)
         if damage:
             return Judgement(origin, Severity.CAUSE, damage=min(damage, key=self._telling_first))
-        is_raw_data = origin.kind in MOVES and self.case.calls.is_in_pipeline(origin.node)
+        is_raw_data = origin.kind in MOVES and self.case.calls.scopes.is_in_pipeline(origin.node)
         if origin.is_fallback or is_raw_data:  # That data is judged if it leaves its pipeline.
             return None
         if origin.kind is Kind.UNINITIALIZED:
@@ -196,9 +196,7 @@ class Court:
             if kind in TAKES_MASKS and taint.flavour in (NEG_INF, VAGUE):
                 is_as_mask = taint.is_mask_like or origin.kind in (Kind.CAST, Kind.ADD)
             # An op may save logarithms of 0 for its own backward pass, as a CTC loss does.
-            is_saved = (
-                origin.flavour == NEG_INF and self._flow.graph.tensor_slots[origin.node.tensor]
-            )
+            is_saved = origin.flavour == NEG_INF and self._flow.slot(origin.node)
             is_discarded = (origin.kind in PARTIAL or is_saved) and self._gradients.is_backward(
                 node
             )

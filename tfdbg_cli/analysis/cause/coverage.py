@@ -82,12 +82,12 @@ class Coverage:
     @cached_property
     def _calls_without_rows(self) -> list[Node]:
         """Those that returned something, though their functions left no rows of their own."""
-        graph, ran = self._graph, self._unmeasured.scopes_that_ran
+        ran = self._unmeasured.scopes_that_ran
         return [
             node
             for node in self._unmeasured.recorded
             if self._flow.kind(node) is Kind.CALL
-            and graph.tensor_slots[node.tensor] != NO_OUTPUT
+            and self._flow.slot(node) != NO_OUTPUT
             and ran.keys().isdisjoint(self._callees(node))
         ]
 
@@ -131,7 +131,7 @@ class Coverage:
     def _computes(self, node: Node) -> bool:
         kind = self._flow.kind(node)
         if kind is Kind.CALL:  # Past its function's results come values kept for a gradient.
-            has_output = self._graph.tensor_slots[node.tensor] != NO_OUTPUT
+            has_output = self._flow.slot(node) != NO_OUTPUT
             ran = self._unmeasured.scopes_that_ran
             return bool(has_output) and ran.keys().isdisjoint(self._callees(node))
         return kind not in _MAKES_NOTHING_BAD
@@ -141,8 +141,8 @@ class Coverage:
         graph, flow, kind = self._graph, self._flow, self._flow.kind(node)
         if kind is Kind.FETCH or (node.is_recorded and not flow.op_type(node)):
             return True
-        if self._calls.is_in_function(node):
-            return self._calls.is_result(node) and flow.scope(node) not in self._called
+        if self._calls.scopes.is_in_function(node):
+            return self._calls.scopes.is_result(node) and flow.scope(node) not in self._called
         siblings = [node.tensor] if kind is Kind.CALL else graph.outputs(flow.op_of(node.tensor))
         is_extra_output = self._unmeasured.types[node.tensor] is not Type.FLOAT and any(
             sibling not in self._unmeasured.nodes for sibling in siblings
@@ -160,4 +160,4 @@ class Coverage:
         called = {scope for callees in self._graph.op_callees for scope in callees}
         if self._unmeasured.is_filtered:  # A call's record does not say which results it left out.
             called -= {scope for node in self._unmeasured.withheld for scope in self._callees(node)}
-        return called | self._calls.pipelines
+        return called | self._calls.scopes.pipelines

@@ -65,7 +65,7 @@ class Fates:
     def _stores_by_callee(self, argument: Node) -> Iterator[Fate]:
         """A function that only stores its argument leaves no row to be traced in its turn."""
         calls = self._calls
-        for parameter in calls.next_traced_parameters(argument):
+        for parameter in calls.scopes.next_traced_parameters(argument):
             for way, write, _ in () if parameter.is_recorded else self._follow(parameter):
                 values = self._flow.operands(write)[1:] if way is Way.STORED else ()
                 if any(calls.original(value).tensor == parameter.tensor for value in values):
@@ -98,7 +98,7 @@ class Fates:
                 elif kind not in CARRIES_NO_VALUE and self._is_measured(sink):
                     yield Fate(Way.CONSUMED, sink, is_guess)
                 elif kind not in CARRIES_NO_VALUE:
-                    waiting.append((sink, is_guess or self._calls.is_nested_call(sink)))
+                    waiting.append((sink, is_guess or self._calls.scopes.is_nested_call(sink)))
 
     def _is_measured(self, node: Node) -> bool:
         if node.is_recorded:
@@ -112,21 +112,21 @@ class Fates:
         if self._flow.kind(sink) is Kind.SWITCH:
             rows = self._flow.step_at(sink.at).rows
             return not any(t in rows for t in self._graph.outputs(self._flow.op_of(sink.tensor)))
-        return not self._calls.is_in_branch_not_taken(sink)
+        return not self._calls.scopes.is_in_branch_not_taken(sink)
 
     def _last_way(self, node: Node, start: Node, is_compared: bool) -> Way | None:
         """No op computed anything from this value. Was it what the program was after?"""
         calls = self._calls
-        if not calls.is_in_function(node):
+        if not calls.scopes.is_in_function(node):
             if self._is_by_product(node):
                 return Way.DROPPED
             if self._is_spare_gradient(node):
                 return Way.SPARE
             is_a_number = self._flow.fact("ndim", start) <= 0
             return Way.RETURNED if is_a_number or not is_compared else None
-        if calls.is_result(node) and not calls.is_in_control_flow(node):
-            return Way.QUEUED if calls.is_in_pipeline(node) else Way.RETURNED
-        if calls.nested_functions and not self._flow.consuming_ops(node.tensor):
+        if calls.scopes.is_result(node) and not calls.scopes.is_in_control_flow(node):
+            return Way.QUEUED if calls.scopes.is_in_pipeline(node) else Way.RETURNED
+        if calls.scopes.nested_functions and not self._flow.consuming_ops(node.tensor):
             return Way.PASSED_UNSEEN
         return Way.DROPPED
 
@@ -139,7 +139,7 @@ class Fates:
         if not flow.names_its_edges(node) and kind in MOVES:
             return self._names_its_results
         siblings = self._graph.outputs(flow.op_of(node.tensor))
-        is_extra_output = kind not in MOVES and self._graph.tensor_slots[node.tensor] > 0
+        is_extra_output = kind not in MOVES and self._flow.slot(node) > 0
         return bool(is_extra_output) and any(map(flow.consuming_ops, siblings))
 
     def _is_spare_gradient(self, node: Node) -> bool:

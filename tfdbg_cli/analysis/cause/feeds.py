@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tfdbg_cli.analysis.calls import Calls, Link
 from tfdbg_cli.analysis.cause.fates import Fate, Way
 from tfdbg_cli.analysis.cause.taints import MOST_ORIGINS, Feed, Feeds, Taint
+from tfdbg_cli.analysis.cause.variables import variable_of
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import MOVES, READS, Kind, data_operands
 from tfdbg_cli.model.part import Part
@@ -41,7 +42,7 @@ class Feeder:
         """Note where a traced row may turn up again."""
         for fate in fates:
             if fate.way in (Way.STORED, Way.STASHED):
-                writes = self._written[self._calls.variable_of(fate.node)]
+                writes = self._written[variable_of(self._calls, fate.node)]
                 bisect.insort(writes, _Write(node.row, self._flow.kind(fate.node)), key=_row_of)
         self._recent.append(node)
         self._takers[node.row] = [
@@ -101,11 +102,11 @@ class Feeder:
         elif is_argument or self._may_be_renamed(node):
             guess = feed._replace(is_inferred=True, is_guess=True)
             feeds.bad += [guess._replace(row=row) for row in self._likeliest_for(node, feed.row)]
-            late = calls.late_arguments(node) if is_argument else ()
+            late = calls.scopes.late_arguments(node) if is_argument else ()
             feeds.bad += [guess._replace(row=one.row) for one in late if self._flow.is_bad(one)]
         elif data_operands(kind) == slice(0):
             return
-        elif kind is Kind.CONSTANT and calls.is_in_function(node):
+        elif kind is Kind.CONSTANT and calls.scopes.is_in_function(node):
             return  # It is an integer: a float would have been traced.
         if is_argument or node.row != feed.row:
             feeds.unseen.append(node)
@@ -113,7 +114,7 @@ class Feeder:
     def _held_by(self, read: Node) -> list[int]:
         if self._flow.kind(read) is Kind.LOAD:
             keys: list[Hashable] = [_PIPELINE]
-        elif (variable := self._calls.variable_of(read)) is not None:
+        elif (variable := variable_of(self._calls, read)) is not None:
             keys = [variable, None]
         else:
             keys = [key for key in self._written if key is not _PIPELINE]
@@ -122,7 +123,7 @@ class Feeder:
     def _may_be_renamed(self, node: Node) -> bool:
         """TensorFlow does not record what a nested call returns, nor an eager `tf.identity`."""
         is_outsider = self._flow.kind(node) is Kind.INPUT and self._flow.names_its_edges(node)
-        return not node.is_recorded and (is_outsider or self._calls.is_nested_call(node))
+        return not node.is_recorded and (is_outsider or self._calls.scopes.is_nested_call(node))
 
     def _likeliest_for(self, unknown: Node, taker: int) -> Iterator[int]:
         """Of each sort, the last bad row before it whose values had not come to an end."""
@@ -148,15 +149,17 @@ class Feeder:
         start, scope = flow.step_at(unknown.at).start, flow.scope(unknown)
         stop = flow.first_use(unknown) if flow.names_its_edges(unknown) else len(self._part.table)
         # A function may be passed what it returned the last time, but nothing that it makes now.
-        own_stop = calls.entry_row(unknown) if calls.is_unmatched_parameter(unknown) else stop
+        own_stop = (
+            calls.scopes.entry_row(unknown) if calls.is_unmatched_parameter(unknown) else stop
+        )
         return lambda candidate: (
             start <= candidate.row < (own_stop if flow.scope(candidate) == scope else stop)
-            and calls.is_in_pipeline(candidate) == calls.is_in_pipeline(unknown)
+            and calls.scopes.is_in_pipeline(candidate) == calls.scopes.is_in_pipeline(unknown)
         )
 
     def _enter_sealed(self, node: Node, feeds: Feeds) -> None:
         """Where the graph is missing, the order of the rows is the best evidence left."""
-        suspects = self._calls.rows_inside(node)
+        suspects = self._calls.scopes.rows_inside(node)
         if not self._flow.op_type(node) and self._flow.fact("step", node) != UNKNOWN:
             feeds.unseen.append(node)
             suspects = [recent.row for recent in self._recent]

@@ -37,9 +37,7 @@ class Gradients:
         if is_named_exactly(self._flow.op_type(gradient)):
             name = forward_name(self._flow.op_name(gradient))
             named = (node for node in self._by_name(gradient) if self._flow.op_name(node) == name)
-            return min(
-                named, key=lambda node: self._part.graph.tensor_slots[node.tensor], default=None
-            )
+            return min(named, key=self._flow.slot, default=None)
         for node in itertools.chain(self._by_name(gradient), self._by_operands(gradient)):
             is_partial = node.is_recorded and self._flow.kind(node) in PARTIAL
             if is_partial and not self.is_backward(node):

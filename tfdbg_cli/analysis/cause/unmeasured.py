@@ -77,7 +77,7 @@ class Unmeasured:
     def sources(self, node: Node) -> list[Node]:
         """What its values were made from, in the graph. For a call, what the function returns."""
         graph, flow, kind = self._graph, self._flow, self._flow.kind(node)
-        op, slot = flow.op_of(node.tensor), int(graph.tensor_slots[node.tensor])
+        op, slot = flow.op_of(node.tensor), flow.slot(node)
         if kind in BORDERS:
             callees = graph.op_callees[op][:1] if kind is Kind.LOOP else graph.op_callees[op]
             results = (graph.scope_results[s] for s in callees if s in self.scopes_that_ran)
@@ -142,7 +142,7 @@ class Unmeasured:
         is_arithmetic = flow.kind(node) not in MOVES | WRITES | {Kind.OTHER}
         healths = {flow.fact("health", source) for source in self.sources(node)}
         is_surely_float = makes_floats(flow.op_type(node)) or Health.OK in healths
-        return is_arithmetic and is_surely_float and self._graph.tensor_slots.item(node.tensor) == 0
+        return is_arithmetic and is_surely_float and self._flow.slot(node) == 0
 
     def _infer_types(self, *, trusts_silence: bool) -> dict[int, Type]:
         """Unless a filter was set, a constant or a variable that was passed over is an integer."""
@@ -181,10 +181,7 @@ class Unmeasured:
             return Type.EXACT if trusts_silence else Type.ANY
         if kind is Kind.CAST:
             return min(max(sources, default=Type.ANY), Type.ANY) if trusts_silence else Type.ANY
-        if (
-            kind in (Kind.OTHER, Kind.PICK, Kind.RANDOM)
-            and self._graph.tensor_slots[node.tensor] > 0
-        ):
+        if kind in (Kind.OTHER, Kind.PICK, Kind.RANDOM) and self._flow.slot(node) > 0:
             return Type.ANY  # Often the indices that go with a first result.
         has_one_dtype = kind is not Kind.OTHER and kind not in MOVES
         if has_one_dtype and Type.EXACT in sources and Type.FLOAT not in sources:

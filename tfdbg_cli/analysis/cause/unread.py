@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator
 from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.cause.findings import UnreadVariable
 from tfdbg_cli.analysis.cause.unmeasured import Type, Unmeasured
+from tfdbg_cli.analysis.cause.variables import variable_name, variable_of
 from tfdbg_cli.analysis.dataflow import Dataflow, Node
 from tfdbg_cli.analysis.op_kinds import Kind
 from tfdbg_cli.model.part import Part
@@ -17,11 +18,11 @@ from tfdbg_cli.model.table import Health
 def unread_variables(part: Part) -> list[UnreadVariable]:
     calls = part.derived(Calls)
     updates = sorted(_last_updates(part), key=lambda update: update.at)
-    last_updates = {calls.variable_of(update) or update.tensor: update for update in updates}
+    last_updates = {variable_of(calls, update) or update.tensor: update for update in updates}
     reads = _last_reads(part) if updates else {}
     return [
         UnreadVariable(
-            calls.variable_name(update),
+            variable_name(calls, update),
             calls.flow.op_name(update),
             part.source.user_frame(part.graph.op_stacks[calls.flow.op_of(update.tensor)]),
         )
@@ -45,7 +46,7 @@ def _last_reads(part: Part) -> dict[Hashable, list[Node]]:
         if calls.flow.kind(last) in (Kind.READ, Kind.VARIABLE):
             for read in _in_its_step(calls.flow, last):
                 if calls.flow.fact("health", read) != Health.UNKNOWN:
-                    reads[calls.variable_of(read)].append(read)
+                    reads[variable_of(calls, read)].append(read)
     return reads
 
 
@@ -56,7 +57,7 @@ def _in_its_step(flow: Dataflow, node: Node) -> list[Node]:
 
 def _is_after(calls: Calls, read: Node, update: Node) -> bool:
     flow = calls.flow
-    is_beside = flow.scope(read) == flow.scope(update) and calls.is_in_function(update)
+    is_beside = flow.scope(read) == flow.scope(update) and calls.scopes.is_in_function(update)
     if update.is_recorded or not is_beside:
         return read.row > update.at
     # An update in a function leaves no row, but runs in the order of the function's ops.

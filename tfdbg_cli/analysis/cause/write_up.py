@@ -17,6 +17,7 @@ from tfdbg_cli.analysis.cause.reasons import GUARD_ROOT, LOST, THROUGH_WHERE, Ex
 from tfdbg_cli.analysis.cause.sequels import Sequels
 from tfdbg_cli.analysis.cause.taints import VAGUE, Taint
 from tfdbg_cli.analysis.cause.trends import growth_before
+from tfdbg_cli.analysis.cause.variables import variable_name
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, SELECTS, Kind
 
@@ -144,7 +145,7 @@ class WriteUp:
             if parent in child.parents
         )
         if damage.fate.way is Way.STORED:
-            finding.damage = self._case.calls.variable_name(damage.fate.node)
+            finding.damage = variable_name(self._case.calls, damage.fate.node)
             finding.is_stored = True
         elif damage.fate.way is Way.RETURNED:
             finding.damage = "a result"
