@@ -6,6 +6,7 @@ import io
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from tfdbg_cli.readers.format import File
 from tfdbg_cli.readers.limits import checked_size
 from tfdbg_cli.store.ranges import element_reader, read_bytes
 
-LONGEST_HEADER = 1 << 14
+LEAD = 10  # The bytes of a header that say how long it is.
+_LONGEST_HEADER = 1 << 14
 
 
 class Header(NamedTuple):
@@ -54,9 +56,24 @@ class Header(NamedTuple):
         return view.transpose(range(view.ndim)[order])
 
 
+def header_length(lead: bytes) -> int:
+    width = 2 if lead[6:7] == b"\x01" else 4  # Of the length, which follows the version.
+    return min(8 + width + int.from_bytes(lead[8:LEAD], "little"), _LONGEST_HEADER)
+
+
 def read_header(start: bytes, size: int) -> Header:
     """From the start of a file that is `size` bytes long."""
-    stream = io.BytesIO(start)
+    header = _parsed(start[: header_length(start)])
+    dtype, shape = header.dtype, header.shape
+    needed, held = checked_size(shape) * dtype.itemsize, size - header.length
+    if needed > held:
+        raise DamageError(f"cut short: {dtype} {shape} takes {needed:,} bytes, but {held:,} follow")
+    return header
+
+
+@lru_cache(256)  # NumPy's parser is slow, and most arrays share a header with others.
+def _parsed(header: bytes) -> Header:
+    stream = io.BytesIO(header)
     try:
         major, _ = npy_format.read_magic(stream)
         read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
@@ -71,18 +88,15 @@ def read_header(start: bytes, size: int) -> Header:
             f"its dtype, {dtype.str}, does not say what the numbers are. NumPy saves bfloat16, "
             "float8 and records so; save them as float32, or in a .safetensors file"
         )
-    needed, held = checked_size(shape) * dtype.itemsize, size - stream.tell()
-    if needed > held:
-        raise DamageError(f"cut short: {dtype} {shape} takes {needed:,} bytes, but {held:,} follow")
     return Header(dtype, tuple(map(int, shape)), is_column_major, stream.tell())
 
 
 def items(path: str, file: File, problems: list[Problem]) -> Iterator[Item]:
-    header = read_header(read_bytes(path, 0, LONGEST_HEADER), file.size)
+    header = read_header(read_bytes(path, 0, _LONGEST_HEADER), file.size)
     length, piece = file.size - header.length, RAW if header.is_raw else 0
     yield Item(None, header.dtype_name, header.shape, header.length, length, piece)
 
 
 def decode(path: str, location: Location) -> TensorView:
-    header = read_header(read_bytes(path, 0, LONGEST_HEADER), location.offset + location.length)
+    header = read_header(read_bytes(path, 0, _LONGEST_HEADER), location.offset + location.length)
     return header.view(element_reader(path, header.length, header.dtype))

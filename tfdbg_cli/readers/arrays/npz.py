@@ -23,14 +23,13 @@ from tfdbg_cli.model.urls import is_url
 from tfdbg_cli.model.view import TensorView
 from tfdbg_cli.model.workers import map_requests
 from tfdbg_cli.readers.arrays import Item
-from tfdbg_cli.readers.arrays.npy import LONGEST_HEADER, Header, read_header
+from tfdbg_cli.readers.arrays.npy import LEAD, Header, header_length, read_header
 from tfdbg_cli.readers.arrays.zips import as_damage, local_header
 from tfdbg_cli.readers.format import File
 from tfdbg_cli.store.inflating import Inflated
 from tfdbg_cli.store.ranges import open_stream, read_bytes
 
 _METHODS = 1 << 16  # A piece is a compression method, plus a multiple that gives any unchecked CRC.
-_LEAD = 12  # The bytes of a .npy header that say how long it is.
 _MOST_INFLATION = 1100  # Deflate cannot do better than 1032 to 1.
 
 _Read = Callable[[int, int], bytes]  # (start, count) -> those bytes of a member
@@ -163,9 +162,8 @@ def _reader(stream: IO[bytes]) -> _Read:
 
 
 def _view(read: _Read, size: int) -> tuple[Header, TensorView]:
-    lead = read(0, _LEAD)
-    rest = read(_LEAD, min(int.from_bytes(lead[8:10], "little"), LONGEST_HEADER))
-    header = read_header(lead + rest, size)
+    lead = read(0, LEAD)
+    header = read_header(lead + read(LEAD, header_length(lead) - LEAD), size)
 
     def read_elements(start: int, count: int) -> Array:
         progress.checkpoint()

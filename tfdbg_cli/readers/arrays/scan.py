@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 from tfdbg_cli.model import progress
@@ -48,7 +47,7 @@ def _describe(item: Item, builder: PartBuilder) -> dict[str, Any]:
     if item.reason:
         reason = builder.reasons[printable(item.reason)]
         return {"dtype": item.dtype and builder.dtypes[item.dtype], "reason": reason}
-    measured = {**asdict(item.summary), "depth": Depth.EXTREMES} if item.summary else {}
+    measured = {**vars(item.summary), "depth": Depth.EXTREMES} if item.summary else {}
     return {
         **measured,
         "dtype": builder.dtypes[item.dtype],
