@@ -135,6 +135,10 @@ def test_statistics_have_no_more_digits_than_their_tensor(case, cli, name):
     assert "float32" in shown and not re.search(r"\d{11}", shown)
 
 
+def test_a_list_of_dumps_leaves_out_times_that_the_format_lacks(case, cli):
+    assert "\n#0 log:0  step 0  ok\n" in cli(case("tt_norm").dump, "pt", "log").out
+
+
 def test_every_printed_name_can_be_pasted_back(tmp_path, cli):
     path = tmp_path / "odd.npz"
     np.savez(path, **{name: [number] for number, name in enumerate(ODD_NAMES)})

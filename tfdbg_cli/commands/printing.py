@@ -187,9 +187,9 @@ class Choices(Result):
         times, endings = cell_texts(rows, "time"), moments(rows, columns)
         lines = []
         for at, row in enumerate(rows):
-            time = times[at].replace("]", " ms]")
+            time = "" if times[at] == phrases.UNKNOWN else times[at].replace("]", " ms] ")
             link = linked(
                 _watch_key(row), f"pt @{row.id}{self.reference.slices} {self.flags}".strip()
             )
-            lines.append(f"#{begin + at} {time} " + link + "  " + endings[at])
+            lines.append(f"#{begin + at} {time}" + link + "  " + endings[at])
         return lines
