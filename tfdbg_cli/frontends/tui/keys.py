@@ -62,8 +62,8 @@ SECTIONS = {
     "browser": Section("Tensors", [
         Binding("next_bad", {"n": 1, "N": -1}, "Next and previous tensor with NaN or Inf", "n next bad"),
         Binding("follow_edge", {"<": -1, ">": 1}, "To an input, to a consumer", "<> in/out"),
-        Binding("step", {"[": -1, "]": 1}, "The same tensor, a step back or on", "[] step"),
-        Binding("iterate", {"{": -1, "}": 1}, "The same tensor, an execution back or on"),
+        Binding("step", {"[": -1, "]": 1}, "The same tensor in the previous or next step", "[] step"),
+        Binding("iterate", {"{": -1, "}": 1}, "Its previous or next execution, as in a loop"),
         Binding("switch_side", _any("tab", "shift tab"), "Between the list and the tabs", "Tab switch"),
         Binding("enter", _any("enter"), "Into the tabs, or open and close a scope"),
         Binding("turn_to", {str(n + 1): n for n in range(5)}, "Value, Summary, History, Graph, Source", "1-5 tabs"),
@@ -72,15 +72,15 @@ SECTIONS = {
         Binding("toggle_tree", _any("T"), "Timeline, or tree of scopes", "T tree"),
         Binding("choose_order", _any("S"), "Sort by any field", "S sort"),
         Binding("sort_by", {"R": ""}, "Reverse the order"),
-        Binding("zoom", _any("z"), "Give this side the whole screen", "z zoom"),
+        Binding("zoom", _any("z"), "Zoom the list or the tabs to the whole screen", "z zoom"),
     ]),
     "grid": Section("In a value", [
         Binding("next_bad", {"n": 1, "N": -1}, "Next and previous NaN or Inf", "n next NaN"),
         Binding("go_to_extreme", {"m": -1, "M": 1}, "Finite minimum, maximum", "mM min/max"),
         Binding("go_to_side", {"0": -1, "$": 1}, "First and last column"),
-        Binding("step", {",": -1, ".": 1}, "Back and on along an axis that is not on show", ",. slice"),
-        Binding("choose_stepped_axis", _any("A"), "Choose that axis"),
-        Binding("turn_axis", {"Y": 0, "X": 1}, "Another axis down, another across", "YX axes"),
+        Binding("step", {",": -1, ".": 1}, "Previous and next slice, along a hidden axis", ",. slice"),
+        Binding("choose_stepped_axis", _any("A"), "Choose which hidden axis that is"),
+        Binding("turn_axis", {"Y": 0, "X": 1}, "Change the axis of the rows, of the columns", "YX axes"),
         Binding("change_precision", {"-": -1, "+": 1, "=": 1}, "Fewer and more digits", "-+ digits"),
         Binding("open_prompt", {"H": "highlight "}, "Highlight a range"),
         Binding("next_marked", {"*": 1, "#": -1}, "Next and previous highlighted element"),
@@ -104,7 +104,7 @@ SECTIONS = {
     ]),
     "moving": Section("Moving", [
         Binding("move", _UP_AND_DOWN, "Up and down. In text, from link to link"),
-        Binding("go_sideways", {"left": -1, "right": 1, "h": -1, "l": 1}, "Sideways, and to the other side"),
+        Binding("go_sideways", {"left": -1, "right": 1, "h": -1, "l": 1}, "Sideways, and between the list and the tabs"),
         Binding("turn_page", {"page up": -1, "page down": 1, " ": 1}, "A page"),
         Binding("turn_page", {"ctrl u": -0.5, "ctrl d": 0.5}, "Half a page"),
         Binding("go_to_end", {"home": -1, "end": 1, "g": -1, "G": 1}, "Top and bottom"),
@@ -114,12 +114,12 @@ SECTIONS = {
     ]),
     "output": Section("In a command's output", [
         Binding("next_tab", {"tab": 1, "shift tab": -1}, "A value as text, or as a grid", "Tab text/grid"),
-        Binding("turn_to", {"1": 0, "2": 1}, "The same"),
+        Binding("turn_to", {"1": 0, "2": 1}, "Text, Grid"),
         Binding("leave", _any("q"), "Back", "q back"),
     ]),
     "comparison": Section("After diff", [
         Binding("next_tab", {"tab": 1, "shift tab": -1}, "The report, the pairs, or their values side by side", "Tab report/pairs/values"),
-        Binding("turn_to", {"1": 0, "2": 1, "3": 2}, "The same"),
+        Binding("turn_to", {"1": 0, "2": 1, "3": 2}, "Report, Pairs, Values"),
         Binding("step", {"[": -1, "]": 1}, "The pair before or after", "[] pair"),
         Binding("leave", _any("q"), "Back", "q back"),
     ]),
@@ -137,7 +137,7 @@ SECTIONS = {
     "prompt": Section("At the prompt, beside Emacs's editing keys", [
         Binding("submit", _any("enter"), "Run the command, or keep the filter", "Enter done"),
         Binding("complete", {"tab": 1, "shift tab": -1}, "Complete a command, option or name", "Tab complete"),
-        Binding("recall", {"up": -1, "down": 1, "ctrl p": -1, "ctrl n": 1}, "Commands that start like this", "↑↓ history"),
+        Binding("recall", {"up": -1, "down": 1, "ctrl p": -1, "ctrl n": 1}, "Earlier commands that start with the typed text", "↑↓ history"),
         Binding("abandon", _any("esc", "ctrl c", "ctrl g"), "Leave the prompt", "Esc cancel"),
     ]),
 }  # fmt: skip
