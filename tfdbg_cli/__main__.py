@@ -7,7 +7,9 @@ import contextlib
 import gc
 import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
@@ -16,12 +18,10 @@ def main() -> None:
     codes: list[int] = []
     atexit.register(_leave, codes)  # Before any library's handler, so that it runs after them.
     gc.disable()  # Importing makes many objects and no garbage.
-    try:
+    with _dying_of_ctrl_c():
         _import_numpy_without_threads()
         from tfdbg_cli.frontends.shell import run
         from tfdbg_cli.model import processes
-    except KeyboardInterrupt:
-        sys.exit(130)
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
@@ -37,6 +37,15 @@ def main() -> None:
     processes.allow()
     codes.append(run(sys.argv[1:]))
     sys.exit(codes[0])
+
+
+@contextlib.contextmanager
+def _dying_of_ctrl_c() -> Iterator[None]:
+    """An import may swallow KeyboardInterrupt, or turn it into an ImportError."""
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.SIG_DFL if callable(usual) else usual)  # It may be ignored.
+    yield
+    signal.signal(signal.SIGINT, usual)
 
 
 def _leave(codes: list[int]) -> None:

@@ -1,6 +1,7 @@
 """The command line: its options, its streams and its exit codes."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -119,6 +120,20 @@ def test_ctrl_c_is_quiet(cli, dump, monkeypatch):
     monkeypatch.setattr("tfdbg_cli.commands.session.open_dump", interrupt)
     shown = cli(dump, "lt")
     assert (shown.code, shown.err) == (130, "")
+
+
+def test_ctrl_c_during_an_import_is_quiet(tmp_path):
+    (tmp_path / "numpy.py").write_text(
+        "import signal\n"
+        "try: signal.raise_signal(signal.SIGINT)\n"
+        "except KeyboardInterrupt: raise ImportError('as a C extension would')\n"
+    )
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "from tfdbg_cli.__main__ import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
 
 
 @pytest.mark.parametrize("script", ['"$@" pt a -a', 'echo pt a -a | "$@" --batch -'])
