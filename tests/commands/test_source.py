@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from tests.corpus.archive import PROJECT
 from tests.readers.helpers import cut, framed, only, records_in
 
 
@@ -25,6 +26,12 @@ def test_lines_carry_the_traces_that_tensorflow_gives_them(case, cli, dump):
     assert found == {frame: count for frame, count in frames.items() if "models.py" in frame}
     first_bad = next(line for line in lines.values() if line["health"] == "bad")
     assert first_bad["text"].endswith("# origin: Log")
+
+
+def test_the_source_is_the_file_that_ran(cli):
+    shown = cli(PROJECT / "examples/nan-loss", "ps", "train.py", "--json").json["lines"]
+    written = (PROJECT / "examples/train.py").read_text(encoding="utf-8").splitlines()
+    assert [line["text"] for line in shown] == written
 
 
 def test_health_can_be_that_of_one_step(cli, dump):

@@ -19,6 +19,7 @@ from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.source import Frame
 from tfdbg_cli.readers.format import File, Origin
 from tfdbg_cli.readers.tensorflow.schema import Message, parse
+from tfdbg_cli.readers.tensorflow.source import decoded_lines
 from tfdbg_cli.readers.v1 import SIDECAR_PREFIX
 from tfdbg_cli.store.ranges import read_bytes
 
@@ -105,5 +106,4 @@ class Sidecars:
 
 
 def sent_lines(path: str, length: int) -> list[str]:
-    lines = parse("SentFile", read_bytes(path, 0, length)).lines
-    return [line.decode(errors="replace") for line in lines]
+    return decoded_lines(parse("SentFile", read_bytes(path, 0, length)).lines)

@@ -11,6 +11,7 @@ from tfdbg_cli.model.names import printable
 from tfdbg_cli.model.source import Frame, own_frames
 from tfdbg_cli.model.table import UNKNOWN
 from tfdbg_cli.readers.tensorflow.schema import parse
+from tfdbg_cli.readers.tensorflow.source import decoded_lines
 from tfdbg_cli.readers.tensorflow.wire import fields
 from tfdbg_cli.readers.v2.files import FileSet
 from tfdbg_cli.store.ranges import read_bytes
@@ -111,5 +112,4 @@ def _path_in(payload: bytes) -> str:
 
 
 def source_lines(path: str, offset: int, length: int) -> list[str]:
-    lines = parse("DebugEvent", read_bytes(path, offset, length)).source.lines
-    return [line.decode(errors="replace").rstrip("\r\n") for line in lines]
+    return decoded_lines(parse("DebugEvent", read_bytes(path, offset, length)).source.lines)
