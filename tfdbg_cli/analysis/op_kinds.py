@@ -226,7 +226,22 @@ _DISCONTINUOUS = re.compile(
     r"|(threshold|relu6?|hardtanh|max_?pool\w*)_?(backward|grad)|addcdiv"
 )
 _FOR_INTEGERS = re.compile(r"(Floor|Truncate)?Mod|FloorDiv|Bitwise\w+|\w+Shift|Range|\w*Bincount")
+_REPORTS = re.compile(r"PrintV2|Assert|Write\w*Summary")
 _FASTER_KERNEL = re.compile(r"^_Mkl(Native)?")  # TensorFlow swaps these in on x86 processors.
+
+_TRACE_NUMBER = re.compile(r"^(__\w+)_\d+$")
+_VARIANT = re.compile(r"^aten\.(_foreach_)?(.*?)_?$")
+# Outputs that hold working memory, a generator's state, or which of its inputs a Merge got.
+_SCRATCH_SLOTS = {
+    **dict.fromkeys(("Merge", "RefMerge"), (1,)),
+    "aten.mkldnn_rnn_layer": (3,),
+    **dict.fromkeys(("aten._cudnn_rnn", "aten.miopen_rnn"), (3, 4)),
+    "aten.cudnn_batch_norm": (3,),
+    **dict.fromkeys(("aten._embedding_bag", "aten._embedding_bag_forward_only"), (1, 2, 3)),
+    "aten._ctc_loss": (1,),
+    "aten._scaled_dot_product_efficient_attention": (2, 3),
+    "FusedBatchNormV3": (5,),
+}
 
 _FIRST = slice(1)
 _DATA_OPERANDS = {
@@ -285,6 +300,11 @@ def averages_over_targets(op_type: str) -> bool:
     return "nll_loss" in op_type
 
 
+def is_spread(op_type: str) -> bool:
+    """Whether it is a variance or a deviation, which by default divides by one less than a mean."""
+    return op_type in ("aten.var", "aten.std")
+
+
 def may_write_variables(op_type: str) -> bool:
     """For a call, loop or branch: whether it may, as far as its type tells."""
     return not op_type.startswith(("Stateless", "PartitionedCall"))
@@ -299,6 +319,22 @@ def makes_no_data(op_type: str) -> bool:
     """Whether it makes a handle, blank memory, or the next scale of a loss."""
     is_bookkeeping = op_type in ("VarHandleOp", "aten._amp_update_scale_")
     return is_bookkeeping or kind_of_op(op_type) in (K.HANDLE, K.UNINITIALIZED)
+
+
+def scratch_slots(op_type: str) -> tuple[int, ...]:
+    """The outputs that are only the framework's own notes. Some differ from run to run."""
+    return _SCRATCH_SLOTS.get(op_type, ())
+
+
+@cache
+def plain_type(op_type: str) -> str:
+    """One name for an op and its in-place and `foreach` forms, or for all traces of a function."""
+    return _TRACE_NUMBER.sub(r"\1", _VARIANT.sub(r"\2", op_type))
+
+
+def only_reports(op_type: str) -> bool:
+    """Whether it prints or logs its operands, and the program goes on as it would without."""
+    return bool(_REPORTS.fullmatch(op_type))
 
 
 def makes_floats(op_type: str) -> bool:
@@ -350,7 +386,7 @@ def kind_of_op(op_type: str) -> Kind:
         return K.JOIN
     if _COLLECTIVE.fullmatch(op_type):
         return K.COPY if is_handed_over(op_type) else K.ADD if "reduce" in op_type else K.INPUT
-    name = re.sub(r"^aten\.(_foreach_)?(.*?)_?$", r"\2", op_type)
+    name = _VARIANT.sub(r"\2", op_type)
     is_pytorch = name != op_type or name in _PYTORCH[K.VARIABLE].split()
     name = _FASTER_KERNEL.sub("", name)
     plain, patterns = _index(is_pytorch)

@@ -234,6 +234,38 @@ def test_a_mean_over_no_targets(check):
     assert "a mean over no targets" in cause["reason"]
 
 
+def test_a_label_on_a_masked_class(check):
+    def program():
+        logits = torch.zeros(1, 3).masked_fill(torch.tensor([False, False, True]), -INF)
+        functional.cross_entropy(logits, torch.tensor([2]))
+
+    assert "takes a class that is masked" in only_cause(check(program))["reason"]
+
+
+def test_the_deviation_of_a_batch_of_one(check):
+    with pytest.warns(UserWarning, match="degrees of freedom"):
+        cause = only_cause(check(lambda: torch.ones(1, 3).std(0)))
+    assert cause["reason"] == "0/0: the variance of a single element"
+
+
+def test_an_epsilon_that_float16_loses(check):
+    cause = only_cause(check(lambda: torch.ones(2).half() / (torch.zeros(2).half() + 1e-8)))
+    assert "1e-8 is 0 in float16" in cause["remedy"]
+
+
+def test_garbage_that_a_ctc_loss_saves_is_harmless(check):
+    def program():
+        scores = torch.randn(6, 2, 4, requires_grad=True).log_softmax(-1)
+        torch.use_deterministic_algorithms(True)  # It fills new memory with NaN.
+        try:
+            loss = functional.ctc_loss(scores, torch.tensor([[1, 2], [3, 0]]), [6, 3], [2, 1])
+        finally:
+            torch.use_deterministic_algorithms(False)
+        loss.backward()
+
+    assert any(finding["nan"] for finding in only_harmless(check(program)))
+
+
 def test_uninitialized_memory_that_is_read(check):
     cause = only_cause(check(lambda: dirty_empty() + 1))
     assert cause["reason"] == "uninitialized memory was read"

@@ -15,7 +15,7 @@ from tfdbg_cli.analysis.cause.investigation import Investigation
 from tfdbg_cli.analysis.cause.reasons import explain
 from tfdbg_cli.analysis.cause.taints import NEG_INF, VAGUE, Taint
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, SELECTS, TAKES_MASKS, Kind
+from tfdbg_cli.analysis.op_kinds import MOVES, PARTIAL, SELECTS, TAKES_MASKS, Kind, scratch_slots
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.table import Health, Role
 
@@ -195,8 +195,10 @@ class Court:
             is_as_mask = taint.is_mask_like and (is_guess or way is Way.COMPARED)
             if kind in TAKES_MASKS and taint.flavour in (NEG_INF, VAGUE):
                 is_as_mask = taint.is_mask_like or origin.kind in (Kind.CAST, Kind.ADD)
-            # An op may save logarithms of 0 for its own backward pass, as a CTC loss does.
-            is_saved = origin.flavour == NEG_INF and self._flow.slot(origin.node)
+            # What an op saves for its own backward pass may hold logarithms of 0, or garbage.
+            slot = self._flow.slot(origin.node)
+            is_scratch = slot in scratch_slots(self._flow.op_type(origin.node))
+            is_saved = is_scratch or (origin.flavour == NEG_INF and slot > 0)
             is_discarded = (origin.kind in PARTIAL or is_saved) and self._gradients.is_backward(
                 node
             )

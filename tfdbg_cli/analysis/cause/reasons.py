@@ -16,6 +16,7 @@ from tfdbg_cli.analysis.op_kinds import (
     Kind,
     averages_over_targets,
     is_compiled,
+    is_spread,
     is_watch,
 )
 from tfdbg_cli.model.rows import Row
@@ -26,6 +27,7 @@ _FED_IN = "born here or fed in: "
 _GUARD_INPUT = "Keep its input in range: add a small epsilon, or clamp it."
 _GUARD_DIVISOR = "Keep the divisor away from 0: add a small epsilon, or handle the empty case."
 _CHECK_DATA = "Check the data where it is loaded, and drop or mend the bad elements."
+_LOST_EPSILON = "An epsilon of 1e-8 is 0 in float16: use a larger one, or float32."
 GUARD_ROOT = "Add a small epsilon under the root."
 
 # For each partial function: what NaN means, what Inf means, and the remedy.
@@ -62,6 +64,10 @@ LOST = Explanation(
 THROUGH_WHERE = Explanation(
     "through the branch not taken",
     "where() differentiates both branches: make the input safe before the op.",
+)
+MASKED_TARGET = Explanation(
+    "the loss takes a class that is masked with -inf",
+    "Check the labels against the mask: no target may be masked.",
 )
 _BAD_DATA = Explanation("bad input data: it was already non-finite when it came in", _CHECK_DATA)
 _BAD_STATE = Explanation(
@@ -130,6 +136,10 @@ def _empty_mean(row: Row, operands: list[Operand]) -> Explanation:
     remedy = "Handle the empty case before taking the mean."
     if averages_over_targets(str(row.op_type)):
         return Explanation("0/0: a mean over no targets", remedy)
+    if is_spread(str(row.op_type)):
+        is_single = any(operand.row and operand.row.size == row.size for operand in operands)
+        reason = f"{'' if is_single else 'probably '}0/0: the variance of a single element"
+        return Explanation(reason, "Handle a batch of one, or pass correction=0.")
     is_empty = any(operand.row and operand.row.size == 0 for operand in operands)
     return Explanation(f"{'' if is_empty else 'probably '}0/0: a mean over no elements", remedy)
 
@@ -146,6 +156,8 @@ def _overflow(row: Row) -> Explanation:
 
 def _outside_domain(taint: Taint, row: Row, operands: list[Operand]) -> Explanation:
     for_nan, for_inf, remedy = _DOMAINS[taint.kind]
+    if row.dtype == "float16" and taint.kind in (Kind.DIVIDE, Kind.RECIPROCAL, Kind.RSQRT):
+        remedy = f"{remedy} {_LOST_EPSILON}"
     if taint.flavour == VAGUE:
         return Explanation(", or ".join(filter(None, (for_inf, for_nan))), remedy)
     reason = for_nan if taint.flavour == NAN else for_inf

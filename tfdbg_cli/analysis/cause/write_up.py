@@ -13,13 +13,28 @@ from tfdbg_cli.analysis.cause.fates import Way
 from tfdbg_cli.analysis.cause.findings import IN_THE_BACKWARD, MOST_FINDINGS, Finding, Related
 from tfdbg_cli.analysis.cause.gradients import Gradients
 from tfdbg_cli.analysis.cause.investigation import Investigation
-from tfdbg_cli.analysis.cause.reasons import GUARD_ROOT, LOST, THROUGH_WHERE, Explanation, explain
+from tfdbg_cli.analysis.cause.reasons import (
+    GUARD_ROOT,
+    LOST,
+    MASKED_TARGET,
+    THROUGH_WHERE,
+    Explanation,
+    explain,
+)
 from tfdbg_cli.analysis.cause.sequels import Sequels
-from tfdbg_cli.analysis.cause.taints import VAGUE, Taint
+from tfdbg_cli.analysis.cause.taints import POS_INF, VAGUE, Taint
 from tfdbg_cli.analysis.cause.trends import growth_before
 from tfdbg_cli.analysis.cause.variables import variable_name
 from tfdbg_cli.analysis.dataflow import Node
-from tfdbg_cli.analysis.op_kinds import INNOCENT, MOVES, PARTIAL, READS, SELECTS, Kind
+from tfdbg_cli.analysis.op_kinds import (
+    INNOCENT,
+    MOVES,
+    PARTIAL,
+    READS,
+    SELECTS,
+    Kind,
+    averages_over_targets,
+)
 
 _MASKED_BY = "masked by"
 _COPIES = (Kind.CONSTANT, Kind.COPY, Kind.REARRANGE, Kind.CAST)
@@ -70,6 +85,8 @@ class WriteUp:
         explanation = explain(origin, self._flow.row(origin.node), scene)
         if damage and self._may_be_lost(origin):
             explanation = LOST
+        elif origin.is_literal and any(map(self._is_loss_of_logits, path)):
+            explanation = MASKED_TARGET
         index, operands = scene if shown is origin else self._elements.scene(shown)
         finding = Finding(self._flow.row(shown.node), explanation.reason, explanation.remedy)
         finding.index, finding.operands = index, operands
@@ -107,6 +124,11 @@ class WriteUp:
         if self._is_discarded(origin.node) and (backward := list(itertools.islice(onward, 3))):
             return next((taint for taint in backward if taint.kind in PARTIAL), backward[0])
         return origin
+
+    def _is_loss_of_logits(self, taint: Taint) -> bool:
+        is_loss = taint.kind is Kind.CROSS_ENTROPY
+        is_loss |= averages_over_targets(self._flow.op_type(taint.node))
+        return is_loss and taint.flavour == POS_INF
 
     def _applied(self, mask: Taint) -> Taint:
         """For a constant, the op that puts it into the data."""
