@@ -33,7 +33,29 @@ def sums(add):
     return lambda: tf.function(lambda: add(*(tf.constant(n, tf.bfloat16) for n in (1, 2**-8))))()
 
 
+def looping(*, offset=0.0, ahead=1, logs=False, column=0):
+    """The input pipeline works ahead of the steps."""
+
+    @tf.function
+    def step(batch):
+        if logs:
+            tf.print(tf.reduce_max(batch))
+        return tf.reduce_sum(tf.sin(batch[:, column : column + 4]))
+
+    def run():
+        data = tf.data.Dataset.from_tensor_slices(WEIGHTS).map(lambda row: row * 2 + offset)
+        for batch in data.batch(4).prefetch(ahead):
+            step(batch)
+
+    return run
+
+
 VARIANTS = {
+    "loop": looping(),
+    "prefetching": looping(ahead=4),
+    "logging": looping(logs=True),
+    "other data": looping(offset=1.0),
+    "other slice": looping(column=1),
     "plain": variant(),
     "again": variant(),
     "bfloat16": variant(tf.bfloat16),

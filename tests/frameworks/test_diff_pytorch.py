@@ -134,6 +134,14 @@ def test_a_run_that_ends_early_is_unknown(diff):
     assert diff(lambda: x.sin().cos(), lambda: x.sin().cos().sum())["verdict"] == "unknown"
 
 
+def test_unused_zeros_are_no_version_of_an_aside(diff):
+    zeros, norm = (
+        small(edits.then("blocks.0.up", lambda y, aside=aside: (aside(y), y)[1]))
+        for aside in (torch.zeros_like, torch.norm)
+    )
+    assert diff(zeros, norm)["verdict"] == "same"
+
+
 def test_two_asides_may_be_versions_of_one_thing(diff):
     def logging(measure):
         return small(edits.then("blocks.0.up", lambda y: (measure(y), y)[1]))
@@ -264,6 +272,114 @@ def test_a_scaled_loss_trains_the_same(diff):
         return train
 
     assert diff(program(False), program(True))["verdict"] == "same"
+
+
+def layer(make, call, *, steps=0, dtype=torch.float32, update=torch.optim.SGD, **options):
+    """A program that calls one module on a batch, or trains it for some steps."""
+    torch.manual_seed(0)
+    module, x = make().to(dtype), torch.randn(6, 4, 8).to(dtype)
+    optimizer = update(list(module.parameters()), **options)
+
+    def program():
+        for _ in range(steps or 1):
+            y = call(module, x)
+            if steps:
+                optimizer.zero_grad()
+                (y - 1).square().mean().backward()
+                optimizer.step()
+
+    return program
+
+
+LINEAR = (lambda: nn.Linear(8, 5), lambda linear, x: linear(x))
+LSTM = (lambda: nn.LSTM(8, 16), lambda lstm, x: lstm(x)[0])
+LABELS = torch.tensor([[1, 2, 3], [2, 4, 0], [1, 0, 0], [3, 1, 0]])
+WITH_SCRATCH = {
+    "lstm": LSTM,
+    "ctc": (
+        LINEAR[0],
+        lambda linear, x: F.ctc_loss(linear(x).log_softmax(-1), LABELS, [6, 4, 2, 5], [3, 2, 1, 2]),
+    ),
+    "bag": (lambda: nn.EmbeddingBag(5, 4, mode="sum"), lambda bag, x: bag(LABELS)),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", WITH_SCRATCH)
+def test_a_kernels_working_memory_is_not_compared(diff, name, dtype, mode):
+    """In float64, PyTorch also runs an LSTM op by op."""
+    a, b = (layer(*WITH_SCRATCH[name], steps=2, dtype=each) for each in (torch.float32, dtype))
+    assert diff(a, b, mode=mode)["verdict"] == "same"
+
+
+def test_a_gradient_that_is_zero_in_theory(diff):
+    def make():
+        return nn.Sequential(nn.Conv2d(6, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh())
+
+    def call(net, x):
+        return net(x.repeat(8, 1, 8, 4).sin() * torch.linspace(0, 1, 32))
+
+    a, b = (layer(make, call, steps=1, dtype=each) for each in (torch.float32, torch.float64))
+    assert diff(a, b, mode="full")["verdict"] == "same"
+
+
+def test_inference_mode_is_the_same(diff):
+    """It shows `linear` whole, so the batch is first read in another shape."""
+
+    def loss(linear, x):
+        return F.cross_entropy(linear(x).flatten(0, 1), torch.ones(24, dtype=torch.long))
+
+    other = torch.inference_mode()(layer(LINEAR[0], loss))
+    assert diff(layer(LINEAR[0], loss), other)["verdict"] == "same"
+
+
+def test_a_batch_of_another_shape(diff):
+    x, labels = torch.randn(8, 1), torch.randn(8)
+    first = diff(lambda: x.sin() - labels[:, None], lambda: x.sin() - labels)["first"]
+    assert (first["op_type"], first["cause"]) == ("Placeholder", "shape")
+
+
+def test_fused_momentum_is_the_same(diff):
+    a, b = (layer(*LINEAR, steps=2, momentum=0.9, fused=fused) for fused in (False, True))
+    assert diff(a, b)["verdict"] == "same"
+
+
+@pytest.mark.parametrize("change", [{"eps": 1e-7}, {"weight_decay": 0.02}])
+def test_a_small_argument_of_a_foreach_op(diff, change):
+    a = layer(*LINEAR, steps=1, update=torch.optim.AdamW)
+    b = layer(*LINEAR, steps=1, update=torch.optim.AdamW, foreach=True, **change)
+    assert diff(a, b, mode="full")["first"]["cause"] == "argument"
+
+
+def test_a_refactor_hides_no_epsilon(diff):
+    x = torch.linspace(1, 2, 50)
+    a, b = lambda: x * (x.pow(2).mean() + 1e-6).rsqrt(), lambda: x / ((x * x).mean() + 1e-5).sqrt()
+    assert "other is 1e-06 in A, 1e-05 in B" in diff(a, b)["first"]["reason"]
+
+
+def test_an_approximation_shows_through_bfloat16(diff):
+    rough = edits.setting("blocks.1.act", "approximate", "tanh")
+    assert blame(diff(small(), small(rough, dtype=torch.bfloat16))) == ("blocks.1.act", "argument")
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("low", [-1e4, -torch.inf, torch.finfo().min])
+def test_any_low_number_makes_the_same_mask(diff, low, mode):
+    x = torch.randn(8, 8, generator=torch.Generator().manual_seed(0))
+
+    def masked(low, bound=1):
+        return lambda: x.masked_fill(x > bound, low).softmax(-1)
+
+    assert diff(masked(-1e9), masked(low), mode=mode)["verdict"] == "same"
+    assert diff(masked(-1e9), masked(low, bound=0), mode=mode)["verdict"] == "different"
+    assert diff(masked(-9.0), masked(low), mode=mode)["verdict"] == "different"
+
+
+def test_swapped_operands(diff):
+    x = torch.linspace(1, 2, 9)
+    first = diff(lambda: x.sin() - x, lambda: x - x.sin())["first"]
+    assert (first["op_type"], "another order" in first["reason"]) == ("aten.sub", True)
 
 
 def test_values_against_statistics(cli, tmp_path):

@@ -18,7 +18,14 @@ def dumps(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [("plain", "again"), ("plain", "bfloat16"), ("plain", "extra"), ("left sum", "right sum")],
+    [
+        ("plain", "again"),
+        ("plain", "bfloat16"),
+        ("plain", "extra"),
+        ("left sum", "right sum"),
+        ("loop", "prefetching"),
+        ("loop", "logging"),
+    ],
 )
 def test_the_same(cli, dumps, a, b):
     assert (cli(dumps / a, "diff", dumps / b).code, cli(dumps / b, "diff", dumps / a).code) == (
@@ -42,6 +49,14 @@ def test_the_first_difference(cli, dumps, variant, start, cause, words):
     assert first["name"].startswith(start)
     assert (first["cause"], words in first["reason"]) == (cause, True)
     assert first["source"]["file"].endswith("diff_programs.py")
+
+
+@pytest.mark.parametrize(
+    ("variant", "cause"), [("other data", "input"), ("other slice", "argument")]
+)
+def test_a_loop_over_a_dataset(cli, dumps, variant, cause):
+    first = cli(dumps / "loop", "diff", dumps / variant, "--json").json["first"]
+    assert (first["step"], first["cause"]) == (0, cause)
 
 
 def test_an_extra_op_is_listed(cli, dumps):

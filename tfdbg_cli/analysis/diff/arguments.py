@@ -14,6 +14,7 @@ _INCIDENTAL = frozenset({
     "dtype", "device", "layout", "memory_format", "pin_memory", "non_blocking", "half_to_float",
     "input_dtype", "out_dtype", "output_mask", "T", "U", "SrcT", "DstT",
 })  # fmt: skip
+_FOREACH_NAMES = ("scalar", "scalars")
 _LOWEST_ARGUMENT = lowest_of("float16")
 
 
@@ -24,15 +25,29 @@ class Change(NamedTuple):
 
     @property
     def is_amount(self) -> bool:
-        """Whether it matters even if no value shows it. An axis or a size has many spellings."""
         kinds = {type(self.a), type(self.b)}
         return float in kinds and kinds <= {int, float}
 
+    @property
+    def matters(self) -> bool:
+        """Even if no value shows it. An axis or a size has many spellings."""
+        return self.is_amount or (self.name == "approximate" and None not in (self.a, self.b))
+
 
 def changes(a: dict[str, Any], b: dict[str, Any], rtol: float) -> list[Change]:
+    if b.keys() & _FOREACH_NAMES:
+        b = _named_as(a, b)
+    elif a.keys() & _FOREACH_NAMES:
+        a = _named_as(b, a)
     names = (name for name in a | b if name not in _INCIDENTAL and not name.startswith("_"))
     found = (Change(name, a.get(name), b.get(name)) for name in names)
     return [change for change in found if not _agree(change.a, change.b, rtol)]
+
+
+def _named_as(model: dict[str, Any], foreach: dict[str, Any]) -> dict[str, Any]:
+    """The number that a `foreach` op takes, under the name that the other op has for it."""
+    name = next((name for name in ("other", "value", *_FOREACH_NAMES) if name in model), None)
+    return {name if name and own in _FOREACH_NAMES else own: foreach[own] for own in foreach}
 
 
 def _agree(a: Any, b: Any, rtol: float) -> bool:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.diff.gaps import Basis, best_error
+from tfdbg_cli.analysis.diff.gaps import MASK_BELOW, Basis, best_error
 from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, A, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
-from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, Kind
+from tfdbg_cli.analysis.op_kinds import CARRIES_NO_VALUE, TAKES_MASKS, Kind
 from tfdbg_cli.model.table import Role
 
 _MOST_SWAMPED = 0.1  # A few tensors are only noise, as is a gradient that is 0 in theory.
@@ -25,6 +25,7 @@ class _Wake(NamedTuple):
     lasts: bool = False  # It reaches something that the program keeps or returns.
     fades: bool = False  # It vanishes in an op that is the same in both runs.
     is_undone: bool = False  # It vanishes where the runs do different things again.
+    is_mask: bool = False  # It lies only in the numbers that the two runs mask with.
 
 
 class Blame:
@@ -71,13 +72,16 @@ class Blame:
         if self._is_needless(pair):
             self._standings[pair] = Standing.MISPAIRED
             return True
-        is_doubtful = matching.is_edited(pair) or matching.is_guess(pair)
-        if not (is_doubtful or matching.gaps["not_finite"][pair]):
+        if pair in matching.unshown:
+            return False
+        is_doubtful = matching.is_edited(pair) or matching.is_guess(pair) or self._is_recut(pair)
+        is_not_finite = matching.gaps["not_finite"][pair]
+        if not (is_doubtful or is_not_finite or self._holds_masks(pair)):
             return False
         wake = self._wake_of(pair)
         if wake.lasts:
             return False
-        if not is_doubtful:
+        if is_not_finite and not is_doubtful and (wake.fades or not wake.is_mask):
             self._harmless.update(wake.pairs)
             self.absorbed = pair if self.absorbed == NONE else self.absorbed
             return True
@@ -96,8 +100,15 @@ class Blame:
         are_copies = all(side.is_copy(place) and side.consumers[place] for side, place in ends)
         return are_copies and not matching.has_same_inputs(pair)
 
+    def _is_recut(self, pair: int) -> bool:
+        """Outside data is measured as an op reads it, so one batch may show in two shapes."""
+        return bool(self._matching.gaps["reshaped"][pair]) and not any(
+            side.inputs(place) or side.is_bare(place) for side, place in self._matching.ends(pair)
+        )
+
     def _wake_of(self, start: int) -> _Wake:
-        matching, reached, fades, is_undone = self._matching, set[int](), False, False
+        matching, reached = self._matching, set[int]()
+        fades = is_undone = is_mask = False
         waiting = [(side, matching.place(side, start), start) for side in SIDES]
         seen = {(side, place) for side, place, _ in waiting}
         while waiting:
@@ -115,13 +126,15 @@ class Blame:
                 if not self._is(user_pair, *AGREEING):
                     waiting += [(side, user, user_pair)] * ((side, user) not in seen)
                     seen.add((side, user))
+                elif matching.sides[side].kind(user) in TAKES_MASKS and self._holds_masks(pair):
+                    is_undone = is_mask = True
                 elif self._only_adds(user_pair, pair):
                     fades = True
                 elif pair == NONE or matching.is_guess(pair) or self._may_undo(user_pair):
                     is_undone = True
                 else:
                     fades = True
-        return _Wake(sorted(reached), fades=fades, is_undone=is_undone)
+        return _Wake(sorted(reached), fades=fades, is_undone=is_undone, is_mask=is_mask)
 
     def _users(self, side: int, place: int) -> list[int]:
         """An op that takes only the shape agrees whatever the value is, which proves nothing."""
@@ -132,6 +145,13 @@ class Blame:
             if stretch.kind(user) not in CARRIES_NO_VALUE
             or self._is(self._matching.pair_at(side, user), Standing.DIFFERENT)
         ]
+
+    def _holds_masks(self, pair: int) -> bool:
+        """To a softmax, -10,000 is as good as -inf."""
+        rows = (self._matching.row(side, pair) for side in SIDES)
+        return pair != NONE and all(
+            row.neg_inf or (row.field("min") or 0) < 0.99 * MASK_BELOW for row in rows
+        )
 
     def _only_adds(self, user: int, pair: int) -> bool:
         """Whether both runs add the same thing to a pair. That can drown it, but not undo it."""
@@ -183,7 +203,10 @@ class Blame:
         lost = np.intersect1d(swamped, results if len(results) else [len(roles) - 1])
         if len(lost):
             return self._origin(int(lost[0]))
-        return int(swamped[0]) if len(swamped) > _MOST_SWAMPED * len(roles) else NONE
+        if len(swamped) <= _MOST_SWAMPED * len(roles):
+            return NONE
+        # The very first is often a bias's gradient that is 0 in theory, and harms nothing.
+        return self._origin(int(swamped[matching.rows(A).column("size")[swamped].argmax()]))
 
     def _is(self, pair: int, *standings: Standing) -> bool:
         return pair != NONE and self._standings[pair] in standings

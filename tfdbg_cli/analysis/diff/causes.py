@@ -9,11 +9,12 @@ from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL, Change, changes
 from tfdbg_cli.analysis.diff.gaps import Basis, precision_of
 from tfdbg_cli.analysis.diff.matching import SIDES, A, B, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
-from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind
+from tfdbg_cli.analysis.op_kinds import PARTIAL, Kind, plain_type
 from tfdbg_cli.model.rows import Row
 
 LETTERS = "AB"
 _MOST_NAMED = 3
+_MOST_AXES = 5
 
 
 class Cause(StrEnum):
@@ -74,8 +75,8 @@ class _Case:
             return Cause.WEIGHTS, f"the weights differ{self._bad_counts()}"
         if Kind.CONSTANT in self._kinds and self._is_seed():
             return Cause.RANDOM, "a random op is given another seed"
-        if Kind.CONSTANT in self._kinds and self.rows[A].size == 1:
-            own, theirs = (row.field("mean") for row in self.rows)
+        if Kind.CONSTANT in self._kinds and self._is_setting():
+            own, theirs = (row.field("mean") if row.size == 1 else None for row in self.rows)
             amounts = "" if None in (own, theirs) else f": {own:g} in A, {theirs:g} in B"
             return Cause.ARGUMENT, f"a constant differs{amounts}"
         return Cause.INPUT, f"the inputs differ{self._bad_counts()}"
@@ -119,13 +120,26 @@ class _Case:
         differ = "the values differ" + " in their signs" * bool(self._gap["basis"] == Basis.COUNTS)
         if self._is_bare:
             return Cause.VALUES, differ
+        stretch, place = self._ends[A]
+        if any(stretch.kind(source) is Kind.LOAD for source in stretch.operands(place)):
+            return Cause.INPUT, "the inputs differ"  # It unwraps a batch.
         inputs = set(matching.input_pairs(self._pair)) - {NONE}
         if Standing.UNKNOWN in matching.standings[list(inputs)]:
             return Cause.VALUES, f"{differ}, and the op's inputs could not be compared"
         if any(stretch.takes_unseen(place) for stretch, place in self._ends):
-            why = "the op is the same, and takes a tensor that was not recorded"
+            why = "the op is the same, and takes a tensor or a constant that was not recorded"
             return Cause.INPUT, f"the inputs differ, it seems: {why}"
-        return Cause.COMPUTATION, "the computation changed: its inputs agree, but not its output"
+        how = "its inputs agree, but not its output"
+        if self._has_swapped_operands():
+            how = "it takes the same operands in another order"
+        return Cause.COMPUTATION, f"the computation changed: {how}"
+
+    def _has_swapped_operands(self) -> bool:
+        own, theirs = (
+            [self._matching.pair_at(side, source) for source in stretch.operands(place)]
+            for side, (stretch, place) in enumerate(self._ends)
+        )
+        return own != theirs and sorted(own) == sorted(theirs)
 
     def _other_ops(self) -> str | None:
         matching, pair = self._matching, self._pair
@@ -181,13 +195,19 @@ class _Case:
     def _changes(self) -> list[Change]:
         """Those that were recorded with the execution, or else the attributes in the graph."""
         own, theirs = self.rows
-        if own.part.format != theirs.part.format or own.op_type != theirs.op_type:
+        types = {plain_type(row.op_type or "") for row in self.rows}
+        if own.part.format != theirs.part.format or len(types) > 1:
             return []
         found = changes(_arguments(own), _arguments(theirs), ARGUMENT_RTOL)
         return [change for change in found if not change.name.startswith("seed")]
 
     def _is_random(self) -> bool:
         return Kind.RANDOM in self._kinds or bool(self.rows[A].arguments.get("dropout_p"))
+
+    def _is_setting(self) -> bool:
+        """Whether a constant is a number, or a few axes or bounds, as opposed to data."""
+        row = self.rows[A]
+        return row.size == 1 or (row.dtype == "int32" and 0 < (row.size or 0) <= _MOST_AXES)
 
     def _is_seed(self) -> bool:
         stretch, place = self._ends[A]

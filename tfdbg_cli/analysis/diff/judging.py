@@ -6,7 +6,7 @@ import numpy as np
 
 from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL
 from tfdbg_cli.analysis.diff.gaps import Basis, Bounds, best_error
-from tfdbg_cli.analysis.diff.matching import SIDES, Matching, Standing
+from tfdbg_cli.analysis.diff.matching import AGREEING, SIDES, Matching, Standing
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.diff.recorded import FINGERPRINT_SPREAD
 from tfdbg_cli.analysis.diff.rounding import (
@@ -67,6 +67,8 @@ def settle(matching: Matching, bounds: Bounds | None, before: Drift) -> None:
     if not (bounds and any(bounds)):
         for pair in _with_other_amounts(matching):
             if _has_other_amount(matching, pair):
+                if standings[pair] in AGREEING:
+                    matching.unshown.add(pair)
                 standings[pair] = Standing.DIFFERENT
 
 
@@ -132,7 +134,7 @@ def _with_other_amounts(matching: Matching) -> list[int]:
         (own << 32 | theirs)[known], return_index=True, return_inverse=True
     )
     is_changed = [
-        any(change.is_amount for change in matching.changed_arguments(pair))
+        any(change.matters for change in matching.changed_arguments(pair))
         for pair in known[firsts].tolist()
     ]
     return list(known[np.array(is_changed, bool)[which]].tolist())
@@ -141,10 +143,13 @@ def _with_other_amounts(matching: Matching) -> list[int]:
 def _has_other_amount(matching: Matching, pair: int) -> bool:
     """A wrong epsilon is a difference even while it is too small to show in any value."""
     inputs = matching.input_pairs(pair)
-    if not (matching.has_same_op(pair) and matching.has_same_inputs(pair)):
+    is_fed_alike = matching.has_same_inputs(pair) or (
+        NONE not in inputs and np.isin(matching.standings[inputs], AGREEING).all()
+    )
+    if not (matching.has_same_op(pair) and is_fed_alike):
         return False
     if any(matching.standings[each] == Standing.DIFFERENT for each in inputs):
         return False  # It may be making up for them.
     noise = max((noise_of(matching, each) for each in inputs), default=0)
     rtol = min(max(ARGUMENT_RTOL, MARGIN * noise), _MOST_ARGUMENT_RTOL)
-    return any(change.is_amount for change in matching.changed_arguments(pair, rtol))
+    return any(change.matters for change in matching.changed_arguments(pair, rtol))

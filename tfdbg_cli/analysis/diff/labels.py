@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfdbg_cli.analysis.op_kinds import SOURCES, Kind, is_gradient, is_watch, kind_of_op
+from tfdbg_cli.analysis.op_kinds import (
+    SOURCES,
+    Kind,
+    is_gradient,
+    is_watch,
+    kind_of_op,
+    makes_no_data,
+    scratch_slots,
+)
 from tfdbg_cli.model.builder import Interned
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.errors import UserError
+from tfdbg_cli.model.graph import NO_OUTPUT, Graph
 from tfdbg_cli.model.names import unqualified
 from tfdbg_cli.model.part import Part
 
@@ -40,6 +49,17 @@ def renamed(name: str, rules: Sequence[Rename]) -> str:
     for pattern, replacement in rules:
         name = pattern.sub(replacement, name)
     return name
+
+
+def is_bookkeeping(graph: Graph) -> Array:
+    """By tensor: whether it holds nothing that the program computed."""
+    types, slots = graph.op_types.distinct, graph.tensor_slots
+    codes = graph.op_types.codes[graph.tensor_ops]
+    found = np.array(list(map(makes_no_data, types)), bool)[codes] | (slots == NO_OUTPUT)
+    for code, op_type in enumerate(types):
+        if scratch := scratch_slots(op_type):
+            found |= (codes == code) & np.isin(slots, scratch)
+    return np.asarray(found)
 
 
 class Labels:
@@ -75,6 +95,10 @@ class Labels:
             ]
         self.names = np.array(list(map(codes.__getitem__, names)), np.int32)
         self.families = np.array(list(map(codes.__getitem__, families)), np.int32)
+
+    @cached_property
+    def is_bookkeeping(self) -> Array:
+        return is_bookkeeping(self.part.graph)
 
     @cached_property
     def is_gradient(self) -> Array:

@@ -12,7 +12,7 @@ from tfdbg_cli.analysis.diff.arguments import ARGUMENT_RTOL, Change, changes
 from tfdbg_cli.analysis.diff.pairing import NONE
 from tfdbg_cli.analysis.diff.stand_ins import Pairs
 from tfdbg_cli.analysis.diff.stretch import Stretch
-from tfdbg_cli.analysis.op_kinds import Kind
+from tfdbg_cli.analysis.op_kinds import Kind, plain_type
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row, Rows
 
@@ -38,6 +38,7 @@ class Matching:
         self.sides, self.pairs, self.gaps = (a, b), pairs, gaps
         self.standings = np.zeros(len(gaps), np.int8)
         self.limits = np.zeros(len(gaps))  # The relative error that each was allowed.
+        self.unshown: set[int] = set()  # Pairs that differ in an argument, but not yet in value.
 
     @property
     def is_compared(self) -> Array:
@@ -71,7 +72,8 @@ class Matching:
 
     def has_same_op(self, pair: int) -> bool:
         (a, place), (b, other) = self.ends(pair)
-        return not self.pairs.is_stand_in[pair] and a.op_type(place) == b.op_type(other)
+        is_alike = plain_type(a.op_type(place)) == plain_type(b.op_type(other))
+        return is_alike and not self.pairs.is_stand_in[pair]
 
     def has_same_inputs(self, pair: int) -> bool:
         """In any order. Copies and casts between them do not count, nor do unrecorded ones."""

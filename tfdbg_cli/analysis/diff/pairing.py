@@ -181,7 +181,12 @@ class _Search:
                     return other
                 if likeness.shape or other in fed_alike:
                     likenesses[other] = likeness
-        best = max(likenesses, key=likenesses.__getitem__, default=NONE)
+        ranked = sorted(likenesses, key=likenesses.__getitem__, reverse=True)
+        best = next(iter(ranked), NONE)
+        if len(ranked) > 1 and 0 < likenesses[best].ancestry < 1:
+            # Behind a fused op, the results all have the same ancestors. Only the values tell.
+            related = (other for other in ranked if likenesses[other].ancestry)
+            best = next((other for other in related if self._agree(place, other)), best)
         if best == NONE or likenesses[best].ancestry < (1 if self._a.is_copy(place) else 0.01):
             return NONE
         rivals = (rival for rival in own.kin.near(family, place + 1) if rival > place)

@@ -113,6 +113,8 @@ class Rounding:
         own_gain, cancellation = self._amplification(pair)
         least = max(least, float(floor_of(np.array(roundoff))))
         limit = MARGIN * max(max(gain, own_gain) * noise + own, cancellation * (noise + own))
+        if not is_edited and MARGIN * cancellation * least > SWAMPED_ABOVE:
+            return math.inf  # It is 0 in theory, as is the gradient of a bias before a batch norm.
         if is_edited and all(stretch.kind(place) is not Kind.SUM for stretch, place in ends):
             limit = min(limit, max(_MOST_FOR_EDITS, MARGIN * noise))
         return max(least, limit, _LEAST_FOR_EDITS * (is_edited and least >= _FLOAT32_FLOOR))

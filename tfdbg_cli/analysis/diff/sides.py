@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tfdbg_cli.analysis import selection
-from tfdbg_cli.analysis.op_kinds import Kind, kind_of_op, makes_no_data
+from tfdbg_cli.analysis.diff.labels import is_bookkeeping
+from tfdbg_cli.analysis.scopes import Scopes
 from tfdbg_cli.model.choice import Choice
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.dump import Dump
-from tfdbg_cli.model.graph import NO_OUTPUT
 from tfdbg_cli.model.part import Part
 from tfdbg_cli.model.rows import Rows
 from tfdbg_cli.model.table import Stored
@@ -39,15 +39,18 @@ def chosen_rows(dump: Dump, choice: Choice, names: re.Pattern[str] | None) -> Ro
 
 def _holds_data(rows: Rows) -> Array:
     """Handles and memory that was never written are neither the same nor different."""
-    wanted = ~selection.having(rows, "op_type", makes_no_data)
-    wanted &= ~selection.having(rows, "dtype", ("resource", "variant").__contains__)
+    wanted = ~selection.having(rows, "dtype", ("resource", "variant").__contains__)
     wanted &= rows.column("stored") != Stored.UNINITIALIZED
-    # The second output of a Merge only says which input arrived.
-    is_merge = selection.having(rows, "op_type", lambda op_type: kind_of_op(op_type) is Kind.MERGE)
     for part, places, own in rows.by_part():
-        slots = part.graph.tensor_slots[part.table["tensor"][own]]
-        wanted[places] &= (slots != NO_OUTPUT) & ~(is_merge[places] & (slots > 0))
+        is_left_out = is_bookkeeping(part.graph) | _is_in_pipeline(part)
+        wanted[places] &= ~is_left_out[part.table["tensor"][own]]
     return np.asarray(wanted)
+
+
+def _is_in_pipeline(part: Part) -> Array:
+    """By tensor. A pipeline runs ahead on its own threads, so its rows fall into any step, in any
+    order. Its batches are compared as they come out."""
+    return np.isin(part.graph.tensor_scopes, list(part.derived(Scopes).pipelines))
 
 
 def facing_writers(a: Rows, b: Rows) -> list[tuple[Track, Track]]:

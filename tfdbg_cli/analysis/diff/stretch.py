@@ -156,8 +156,8 @@ class Stretch:
             elif self.part.table.at("step", source.index) != self.at("step", place):
                 self._with_state.add(place)
             elif not self.part.table.at("hidden", source.index):
-                kind = self.labels.kinds[source.tensor]
-                if kind not in (Kind.HANDLE, Kind.VARIABLE, Kind.UNINITIALIZED):
+                is_variable = self.labels.kinds[source.tensor] == Kind.VARIABLE
+                if not (is_variable or self.labels.is_bookkeeping[source.tensor]):
                     self._with_unseen.add(place)
             elif source.index not in seen:
                 seen.add(source.index)

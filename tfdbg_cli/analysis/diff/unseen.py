@@ -18,7 +18,7 @@ from tfdbg_cli.analysis.calls import Calls
 from tfdbg_cli.analysis.dataflow import Node
 from tfdbg_cli.analysis.diff.matching import SIDES, A, B, Matching, Standing
 from tfdbg_cli.analysis.diff.stand_ins import Pairs
-from tfdbg_cli.analysis.op_kinds import BORDERS, Kind, makes_no_data
+from tfdbg_cli.analysis.op_kinds import BORDERS, Kind, makes_no_data, only_reports
 from tfdbg_cli.model.dtypes import Array
 from tfdbg_cli.model.rows import Row, Rows
 from tfdbg_cli.model.table import Role
@@ -42,9 +42,8 @@ def unseen_in_step(*matchings: Matching) -> Unseen | None:
             found = Unseen(side, sight.stretch.row(place), bool(sight.is_unjudged[place]))
             if not sight.is_aside(place):
                 return found
-            if not sight.stretch.slot(
-                place
-            ):  # Many ops have further outputs that few programs use.
+            # Many ops have further outputs that few programs use, and zeros say nothing.
+            if not (sight.stretch.slot(place) or sight.stretch.kind(place) is Kind.SHAPE):
                 asides.setdefault(side, found)
     # If both runs have asides, they may be two versions of one thing.
     return asides[A] if len(asides) == len(SIDES) else None
@@ -103,11 +102,13 @@ class _Sight:
         is_kept = stretch.is_bare(place) or stretch.at("role", place) != Role.NONE
         if is_kept or self.is_unjudged[place] or self._is_unrecorded[place]:
             return False
-        if place > self._last_compared and calls.flow.names_its_edges(node):
-            return False  # The other run may have been cut short, and it has no graph to say so.
         if stretch.consumers[place]:  # They are suspects too.
             return True
-        return all(makes_no_data(calls.flow.op_type(sink)) for sink in calls.sinks(node))
+        sinks = list(map(calls.flow.op_type, calls.sinks(node)))
+        is_later_op = place - stretch.slot(place) > self._last_compared
+        if is_later_op and calls.flow.names_its_edges(node) and not any(map(only_reports, sinks)):
+            return False  # The other run may have been cut short, and it has no graph to say so.
+        return all(makes_no_data(sink) or only_reports(sink) for sink in sinks)
 
     @cached_property
     def _is_unrecorded(self) -> Array:

@@ -41,6 +41,8 @@ class Results:
                 if inputs[0].is_garbage:
                     row.is_garbage = all(one.is_garbage or not one.stats[0] for one in inputs)
                 view.memory.add_view(view, row)
+                if schema.is_idle:  # It stores a gradient, which `.grad` then shows as it is.
+                    view.memory.views[view.geometry] = row
 
     def add_computed(self, schema: Schema, run: Run, results: Sequence[Tensor]) -> None:
         targets, rows = run.targets, self._rows
