@@ -233,3 +233,10 @@ def test_only_the_values_that_are_needed_are_read(scenario, monkeypatch, name, m
     diagnose(dump)
     assert len(read) <= most < len(dump) / 100
     assert bool(read) == bool(most)
+
+
+def test_a_bare_array_has_no_chain(cli, tmp_path):
+    np.save(tmp_path / "x.npy", [1, np.nan])
+    report = cli(tmp_path / "x.npy", "why").out
+    assert "it was saved so" in report
+    assert "chain" not in report

@@ -94,7 +94,8 @@ class Writer:
         ]
         if skipped > 1:
             links.insert(start, RichLine(f"({skipped:,} more)", "dim"))
-        links += [RichLine(finding.damage)] if finding.damage else []
+        if finding.damage and finding.row.op_type:  # A bare array leads nowhere.
+            links.append(RichLine(finding.damage))
         if len(links) < 2:
             return []
         doubt = (
