@@ -55,7 +55,7 @@ def test_a_lost_record(healthy, damage):
     folder = healthy("eager_health")
     path = only("*.execution", folder)
     damage(path, path.stat().st_size - 10)
-    assert "records were lost" in blind_spots(folder)
+    assert "records are missing" in blind_spots(folder)
 
 
 def test_a_session_result_that_was_not_watched(healthy):

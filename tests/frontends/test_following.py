@@ -155,7 +155,7 @@ def test_the_screen_takes_back_healthy_when_the_writer_falls_silent(job, monkeyp
     screen = Screen(copy.target, follow=True)
     assert "HEALTHY so far" in " ".join(str(screen).split())
     copy.seconds += 3
-    screen.until(lambda screen: "records were lost" in screen)
+    screen.until(lambda screen: "records are missing" in screen)
     screen.app.jobs.close()
 
 

@@ -109,7 +109,7 @@ def _diagnose_part(part: Part) -> Diagnosis:
 
 def _losses(problems: list[Problem]) -> list[str]:
     losses = (problem.message for problem in problems if problem.loses_tensors)
-    return [f"records were lost: {loss}" for loss in dict.fromkeys(losses)]
+    return [f"records are missing: {loss}" for loss in dict.fromkeys(losses)]
 
 
 def _write_up(court: Court, judgements: list[Judgement], diagnosis: Diagnosis) -> None:
