@@ -54,7 +54,7 @@ def build_timeline(
     steps = np.maximum(rhythm.turns(sites), 0) if rhythm else np.zeros(len(sites), np.int32)
     last = steps[-1] if len(steps) else rhythm.first_step if rhythm else 0
     gaps = np.diff(ends, prepend=0, append=len(traces.tensors))
-    trace_steps = np.repeat(np.append(steps, last).astype(np.int32), gaps)
+    trace_steps = np.repeat(np.concatenate([steps, [last]]).astype(np.int32), gaps)
     return Timeline(ends[is_recorded], steps[is_recorded], trace_steps, rhythm)
 
 
