@@ -55,3 +55,11 @@ def test_a_damaged_list_costs_only_itself(case_copy, kept):
     assert "loop/root" not in dump
     assert len(dump.find("loop/Placeholder_2")) == 4
     assert len(dump.problems) == 1
+
+
+def test_a_lost_graph_loses_the_loops_values(case, case_copy, cli):
+    folder = case_copy("v1_while_v2_unlowered").dump
+    only("*/_tfdbg_graph_*", folder).unlink()
+    answer = cli(folder, "diff", case("v1_while_v2_unlowered").dump, "--json")
+    assert answer.json["verdict"] == "unknown"
+    assert "a loop's values" in answer.err

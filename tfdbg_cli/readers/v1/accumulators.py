@@ -16,6 +16,7 @@ import numpy as np
 
 from tfdbg_cli.model.builder import GraphBuilder, PartBuilder
 from tfdbg_cli.model.errors import DamageError
+from tfdbg_cli.model.problems import Problem
 from tfdbg_cli.model.statistics import Columns
 from tfdbg_cli.model.table import count_of, from_records, join, reorder
 from tfdbg_cli.readers.v1.lists import element_records
@@ -50,7 +51,11 @@ def with_loop_values(columns: Columns, builder: PartBuilder, folder: str) -> Col
     if not is_variant.any():
         return columns
     recorded, lists = set(columns["tensor"].tolist()), set(columns["tensor"][is_variant].tolist())
-    loops = _LoopFinder(builder.graph, recorded, lists).loops()
+    finder = _LoopFinder(builder.graph, recorded, lists)
+    loss = Problem("", None, "without the graph, a loop's values cannot be taken from its lists")
+    if builder.problems and finder.has_stray_lists() and loss not in builder.problems:
+        builder.problems.append(loss)
+    loops = finder.loops()
     builder.graph.elements |= dict(pair for loop in loops for pair in loop.accumulators)
     files = list(builder.files)
     records: list[Record] = []
@@ -99,6 +104,9 @@ class _LoopFinder:
         # Without what a second debug op made of a tensor, which is only ever a summary.
         self._recorded = [tensor for tensor in sorted(recorded) if len(self._keys[tensor]) == 2]
         self._uses = Counter(tensor for inputs in graph.inputs.values() for tensor in inputs)
+
+    def has_stray_lists(self) -> bool:
+        return not all(map(self._type, self._lists))
 
     def loops(self) -> list[Loop]:
         exits, unlowered = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
