@@ -37,7 +37,7 @@ def measure(rows_a: Rows, rows_b: Rows, bounds: Bounds | None) -> Array:
         shift = np.fmax(moved["mean"], moved["std"])
         # Without a norm, the mean is judged against the largest element, or else against itself.
         level = _first_known(rms, peak, np.fmax(np.abs(a["mean"]), np.abs(b["mean"])))
-        rescaling = _ratio(moved["norm"], norm)
+        rescaling = np.minimum(_ratio(moved["norm"], norm), 1)  # Unless a norm is forged.
         error = np.fmax(rescaling, _ratio(shift, level))
         largest = np.fmax(np.fmax(moved["min"], moved["max"]), moved["max_abs"])
         spike = _ratio(largest, _first_known(peak, np.abs(a["min"]), np.abs(a["max"])))
