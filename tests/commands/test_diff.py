@@ -274,6 +274,12 @@ def test_a_function_whose_traces_are_gone_is_not_the_same(cli, case, case_copy, 
     assert (cli(harmed, "diff", sound).code, cli(sound, "diff", harmed).code) == (3, 3)
 
 
+def test_an_input_whose_file_is_gone_is_not_the_same(cli, case, case_copy):
+    sound, harmed = case("v1_two_devices").dump, case_copy("v1_two_devices").dump
+    only("*CPU_0/x_0_*", harmed).unlink()
+    assert (cli(harmed, "diff", sound).code, cli(sound, "diff", harmed).code) == (3, 3)
+
+
 def test_a_step_that_only_one_side_has_is_unknown(diff_cases):
     names = ["v2_function_full_tensor"] * 2
     answer = diff_cases(*names, "--step", 0, "--other-step", ":")

@@ -85,10 +85,8 @@ class _Sight:
             # Whatever went into it, NaN equals NaN.
             self._vouches[places[is_compared & np.isfinite(matching.gaps["rms"])]] = True
         self._last_compared = np.flatnonzero(self._is_seen).max(initial=-1)
-        # A value that is only read, such as a weight, shows in what is computed from it.
-        is_source, is_watch = stretch.labels.is_source, stretch.labels.is_watch
-        if not is_source[stretch.tensors].all():
-            self._is_seen |= is_source[stretch.tensors] & ~is_watch[stretch.tensors]
+        if not (self._is_seen.all() or stretch.labels.is_source[stretch.tensors].all()):
+            self._is_seen |= self._is_only_read()
 
     def suspects(self) -> Iterator[int]:
         if self._is_seen.all():
@@ -129,6 +127,15 @@ class _Sight:
                     feeds[source] = True
                     stack.append(source)
         return feeds
+
+    def _is_only_read(self) -> Array:
+        """Such a value shows in what is computed from it, so a format need not record it."""
+        stretch, flow = self.stretch, self._calls.flow
+        found: Array = (stretch.labels.is_source & ~stretch.labels.is_watch)[stretch.tensors]
+        if stretch.part.format == self._other.part.format:
+            for place in np.flatnonzero(found & ~self._is_seen & self._is_unrecorded).tolist():
+                found[place] = flow.names_its_edges(self._node(place))
+        return found
 
     def _passes_on(self, place: int) -> bool:
         """Whether it holds only values that are accounted for. If so, it now is too."""
