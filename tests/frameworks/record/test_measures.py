@@ -165,3 +165,26 @@ def test_on_an_accelerator_operands_are_kept_when_a_fault_recurs(recorded, cli, 
     (cause,) = cli(dump.path, "--json", "check").json["causes"]
     assert (cause["op_type"], cause["step"]) == ("aten.log", 3)
     assert "log of 0" in cause["reason"]
+
+
+def test_a_cuda_graph_is_captured_with_nothing_waiting_and_replayed_unseen(
+    recorded, cli, monkeypatch
+):
+    from tfdbg_cli.capture.pytorch.measuring import Meter
+
+    events, graph, fetch = [], torch.cuda.CUDAGraph, Meter.fetch
+    monkeypatch.setattr(Meter, "fetch", lambda meter: (events.append("fetch"), fetch(meter)))
+    monkeypatch.setattr(graph, "capture_begin", lambda _: events.append("capture"))
+    monkeypatch.setattr(graph, "replay", lambda output: output.fill(7))
+
+    def program():
+        output = torch.ones(2)
+        memory = output.numpy()
+        graph.capture_begin(None)
+        graph.replay(memory)
+        output.neg()
+
+    dump = recorded(program, remote=True)
+    assert events[:2] == ["fetch", "capture"]
+    assert dump["additional_input_0"].field("mean") == 7
+    assert cli(dump.path, "--json", "check").json["verdict"] == "unknown"

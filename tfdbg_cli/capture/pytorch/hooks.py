@@ -92,6 +92,8 @@ class Hooks:
         undo.enter_context(replacing(Optimizer, "__init__", self._noting_optimizers))
         undo.enter_context(replacing(torch.autograd, "_engine_run_backward", self._noting_roots))
         undo.enter_context(replacing(torch.UntypedStorage, "resize_", self._noting_frees))
+        undo.enter_context(replacing(torch.cuda.CUDAGraph, "capture_begin", self._fetching_first))
+        undo.enter_context(replacing(torch.cuda.CUDAGraph, "replay", self._noting_replays))
         compiling.admit_higher_order_ops(_Mode, undo)
         if compiling.CAN_COMPILE:
             undo.callback(ImportWatch(_INDUCTOR, self._attach_to_inductor).cancel)
@@ -238,6 +240,28 @@ class Hooks:
             return original(storage, size)
 
         return resize
+
+    def _fetching_first(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """Waiting for the device while it captures a graph would spoil that."""
+
+        def begin_capture(*args: Any, **kwargs: Any) -> Any:
+            with self.recorder.shielded():
+                self._tracer.rows.settle()
+            return original(*args, **kwargs)
+
+        return begin_capture
+
+    def _noting_replays(self, original: Callable[[Any], None]) -> Callable[[Any], None]:
+        def replay(graph: Any) -> None:
+            original(graph)
+            with self.recorder.shielded():
+                if self.recorder.is_on and not self.is_in_compiled_region:
+                    self._missed_ops = True
+                    self.recorder.journal.notice(
+                        "a CUDA graph was replayed, and its ops are unseen"
+                    )
+
+        return replay
 
     def _noting_roots(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @uncompiled

@@ -26,7 +26,8 @@ Numbers = Sequence[float]
 
 HOST = "cpu"  # To read a number on any other device means waiting for it.
 
-_BLOCK = 1 << 20  # It stays in the cache between passes, and float32 counts it exactly.
+_BLOCK = 1 << 20  # Elements. It stays in the cache between passes.
+_DEVICE_BLOCK = 1 << 24  # A pass over it takes an accelerator longer than launching one does.
 _SHORT = 1 << 14  # Up to here, one weight per element is the quickest way to a fingerprint.
 _REDUCIBLE = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
 _WIDE = frozenset({torch.float64, torch.float32})
@@ -37,6 +38,12 @@ _INF = math.inf
 
 def can_be_bad(dtype: torch.dtype) -> bool:
     return dtype.is_floating_point or dtype.is_complex
+
+
+def wait_for(device: torch.device) -> None:
+    """On every stream. Apple's device has only one, which reading waits for."""
+    if device.type not in ("cpu", "mps"):
+        torch.get_device_module(device).synchronize(device)
 
 
 class Meter:
@@ -60,7 +67,9 @@ class Meter:
                 return (0, 0, 0, 0, value, value, value, 0.0, value * _FIRST_WEIGHT)
         numbers = [result.item() for result in self._probe(tensor)]
         stats = self._read_probe(numbers, size, tensor)
-        return stats or self._read_survey([r.item() for r in self._survey(tensor)], size)
+        if stats:
+            return stats
+        return self._read_survey([r.item() for r in self._survey(tensor)], _block_starts(tensor))
 
     def measure_later(self, tensor: Tensor, *, exactly: bool) -> Stats:
         """Statistics that stay unknown until `fetch`. Unless `exactly`, NaN may go uncounted."""
@@ -69,9 +78,8 @@ class Meter:
             return self.measure(tensor)
         stats: list[Any] = [UNKNOWN] * 4 + list(self._blank)
         if exactly:
-            self._waiting.append(
-                (stats, self._survey(tensor), lambda found: self._read_survey(found, size))
-            )
+            results, starts = self._survey(tensor), _block_starts(tensor)
+            self._waiting.append((stats, results, lambda found: self._read_survey(found, starts)))
         else:
             results = self._probe(tensor, needs_extremes=True)
             self._waiting.append((stats, results, lambda found: self._read_late(found, size)))
@@ -84,8 +92,8 @@ class Meter:
         for _, results, _ in waiting:
             for result in results:
                 groups.setdefault((result.device, result.dtype), []).append(result)
-        for device in {device for device, _ in groups if device.type not in ("cpu", "mps")}:
-            torch.get_device_module(device).synchronize(device)  # Ops may have run on any stream.
+        for device in {device for device, _ in groups}:
+            wait_for(device)
         found = {key: iter(torch.stack(results).tolist()) for key, results in groups.items()}
         for stats, results, read in waiting:
             stats[:] = read([next(found[result.device, result.dtype]) for result in results])
@@ -158,13 +166,13 @@ class Meter:
                 results += (low, high, scale, mean, _norm(deviations) ** 2, projection)
         return results
 
-    def _read_survey(self, found: Numbers, size: int) -> Stats:
+    def _read_survey(self, found: Numbers, starts: range) -> Stats:
         each = 9 if self.names else 3
         counts = [int(sum(found[i::each])) for i in range(3)]
         blocks = [
             (finite, *found[at + 3 : at + each])
-            for start, at in zip(range(0, size, _BLOCK), range(0, len(found), each), strict=True)
-            if (finite := min(_BLOCK, size - start) - sum(found[at : at + 3]))
+            for start, at in zip(starts, range(0, len(found), each), strict=True)
+            if (finite := min(starts.step, starts.stop - start) - sum(found[at : at + 3]))
         ]
         measures = _pooled(blocks) if blocks and self.names else {"fingerprint": 0.0}
         return (int(any(counts)), *counts, *(measures.get(name, math.nan) for name in self.names))
@@ -206,10 +214,14 @@ def _variance_around(tensor: Tensor, mean: float) -> float:
     return max(squares / tensor.numel() - (total / tensor.numel()) ** 2, 0.0)
 
 
+def _block_starts(tensor: Tensor) -> range:
+    return range(0, tensor.numel(), _BLOCK if tensor.is_cpu else _DEVICE_BLOCK)
+
+
 def _blocks(tensor: Tensor) -> Sequence[tuple[int, Tensor]]:
     """Stretches of the elements in row-major order, as float32 or float64, with their starts."""
     flat = tensor.reshape(-1).contiguous()
-    if flat.numel() <= _BLOCK:
+    if len(_block_starts(flat)) <= 1:
         return ((0, flat if flat.dtype in _WIDE else _as_real(flat)),)
     return _Blocks(flat)
 
@@ -218,13 +230,14 @@ class _Blocks(Sequence[tuple[int, Tensor]]):
     """Each is converted only when its turn comes, so that no whole copy is ever made."""
 
     def __init__(self, flat: Tensor) -> None:
-        self._pieces: Sequence[Tensor] = torch.split(flat, _BLOCK)
+        self._starts = _block_starts(flat)
+        self._pieces: Sequence[Tensor] = torch.split(flat, self._starts.step)
 
     def __len__(self) -> int:
         return len(self._pieces)
 
     def __getitem__(self, number: Any) -> Any:
-        return number * _BLOCK, _as_real(self._pieces[number])
+        return self._starts[number], _as_real(self._pieces[number])
 
 
 def _as_real(flat: Tensor) -> Tensor:

@@ -54,6 +54,8 @@ class Results:
             returned = set(map(id, results))
             others = [target for target in targets if id(target) not in returned]
             spots = list(map(self._locate, [*results, *others]))
+        if schema.may_not_wait and run.operands and ("non_blocking", True) in run.arguments:
+            rows.await_copy(run.operands[0], spots[0])
         added: list[Row] = []
         is_born = False
         for spot in spots:

@@ -11,7 +11,7 @@ from tfdbg_cli.capture.catalog import Op
 from tfdbg_cli.capture.journal import Arguments, Journal, Kind, Row, Stats, is_birth
 from tfdbg_cli.capture.pytorch import measuring, snapshots
 from tfdbg_cli.capture.pytorch.geometry import dtype_name
-from tfdbg_cli.capture.pytorch.measuring import Meter, bytes_of, can_be_bad
+from tfdbg_cli.capture.pytorch.measuring import Meter, bytes_of, can_be_bad, wait_for
 from tfdbg_cli.capture.pytorch.memory import Spot
 from tfdbg_cli.capture.pytorch.schemas import is_uninitialized
 from tfdbg_cli.capture.selection import Candidate
@@ -81,6 +81,11 @@ class Rows:
         elif self._is_full and _is_storable(tensor) and not is_uninitialized(op.type):
             journal.store(row, bytes_of(tensor), is_bulk=True)
         return row
+
+    def await_copy(self, source: Spot, copy: Spot) -> None:
+        """Main memory is read at once, and holds garbage until a device's copy has arrived."""
+        if copy.tensor.is_cpu and not _obstacle(source.tensor):
+            wait_for(source.tensor.device)
 
     def count_garbage(self, spot: Spot) -> Stats | None:
         """The magnitudes of uninitialized memory mean nothing, so only NaN and Inf are counted."""

@@ -90,6 +90,7 @@ class Schema:
         self.fills_first_result_only = self.type == _PACKS_SHARD
         self.is_uninitialized = is_uninitialized(self.type)
         self.is_in_place = name.endswith("_")
+        self.may_not_wait = "non_blocking" in self._names
         self.may_be_foreseen = self.is_uninitialized or bool(AFFINE.fullmatch(self.type))
         self.keeps_elements = bool(_KEEPS_ELEMENTS.fullmatch(self.type))
         self.keeps_order = bool(_SAME_ORDER.fullmatch(self.type))
