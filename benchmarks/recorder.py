@@ -5,12 +5,12 @@ Each comparison runs in a process of its own: python -m benchmarks.recorder NAME
 
 import contextlib
 import json
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -164,8 +164,9 @@ def peak_memory(row: Comparison) -> list[Any]:
         for count in (LONG_RUN // 10, LONG_RUN - LONG_RUN // 10):
             for _ in range(count):
                 step()
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            peaks.append(peak * (1 if sys.platform == "darwin" else 1024))
+            # `getrusage` would also count the peak of the process that started this one.
+            kilobytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+            peaks.append(int(kilobytes) * 1024)
     return peaks
 
 
