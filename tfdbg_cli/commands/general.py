@@ -29,7 +29,7 @@ def version(session: Session) -> Result:
 
 
 @command("config", "cfg")
-@click.argument("action", type=click.Choice(["show", "set"]), default="show")
+@click.argument("action", type=click.Choice(["show", "set"]), default="show", metavar="[show|set]")
 @click.argument(
     "key", required=False, shell_complete=lambda _, __, typed: completions(SETTINGS, typed)
 )

@@ -50,7 +50,7 @@ def go_forward(session: Session) -> Result:
 
 
 @command("mouse", "m")
-@click.argument("state", type=click.Choice(["on", "off"]), required=False)
+@click.argument("state", type=click.Choice(["on", "off"]), required=False, metavar="[on|off]")
 def mouse(session: Session, state: str | None) -> Result:
     """Switch the mouse on or off.
 
