@@ -140,11 +140,6 @@ class LiveJob:
         tensors, steps = plural(self.writer.tensors, "tensor"), plural(self.writer.steps, "step")
         return f"{tensors} of {steps} ({size_text(self.writer.used)}B)"
 
-    def await_status_other_than(self, known: str) -> None:
-        while self.status() == known:
-            time.sleep(_POLL_SECONDS * 3)
-            progress.checkpoint()
-
     def status(self) -> str:
         writer = self.writer
         if pauses := self.pauses:

@@ -47,7 +47,7 @@ class App:
         self.is_undecided = False
         self.is_untouched = True  # So the verdict may still move the selection.
         self._history = History()
-        self._updates = Updates(self) if session.follow else None
+        self.updates = Updates(self) if session.follow else None
         jobs.run(_OPENING, "Opening", self._open, self._show_opened)
 
     @property
@@ -112,8 +112,8 @@ class App:
             else:
                 self.attempt(partial(then, job.value))
             self.runner.run_next()
-        if self._updates is not None:
-            self._updates.take()
+        if self.updates is not None:
+            self.updates.take()
 
     def _give_up(self, lane: str, error: Exception | None) -> None:
         if isinstance(error, Quit):

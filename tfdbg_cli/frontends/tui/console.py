@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tfdbg_cli.commands.live import status_line
 from tfdbg_cli.frontends.completion import command_names
 from tfdbg_cli.frontends.tui import chrome
 from tfdbg_cli.frontends.tui.app import App
@@ -125,8 +124,8 @@ class Console:
                 screen.part(0, 0, height=1), path, app.facts, problems, app.show_keys
             )
             top += 1
-        if app.session.job is not None:
-            screen.write(1, top, status_line(app.session.job))
+        if app.updates is not None and app.updates.status is not None:
+            screen.write(1, top, app.updates.status)
             top += 1
         if screen.height >= _ROWS_FOR_VERDICT and app.trail is not None:
             lines = 2 if screen.height >= _ROWS_FOR_LONG_VERDICT else 1
