@@ -70,8 +70,8 @@ def test_no_path_or_licence_text_leaks(published):
 @pytest.mark.parametrize(
     "leak",
     [
-        b"/home/ada/train.py",
-        b"/root/.local/lib",
+        b"/home/user/train.py",
+        b"/root/.example/train.py",
         b"file:///data/dump",
         b"/opt/conda/lib/python3.11/site-packages/keras",
         b"tfdbg_events.1700000000.gpu7.graphs",
@@ -79,6 +79,7 @@ def test_no_path_or_licence_text_leaks(published):
     ],
 )
 def test_a_leak_would_be_seen(leak):
+    """The samples are made up."""
     assert TELLTALE.search(leak)
 
 
