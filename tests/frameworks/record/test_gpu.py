@@ -22,15 +22,14 @@ pytestmark = [
 ]
 
 
-def train(model, batch, steps=3, optimizer=torch.optim.AdamW, **flavour):
+def train(model, batch_shape):
     """The batch is made on the CPU, so that it is the same on every device."""
     device = next(model.parameters()).device
-    update = optimizer(model.parameters(), **flavour)
-    for _ in range(steps):
+    update = torch.optim.AdamW(model.parameters())
+    for _ in range(3):
         update.zero_grad()
-        model(torch.randn(batch).to(device)).float().square().mean().backward()
+        model(torch.randn(batch_shape).to(device)).square().mean().backward()
         update.step()
-    return model.state_dict()
 
 
 def verdict(cli, dump):
